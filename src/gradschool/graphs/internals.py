@@ -1,0 +1,275 @@
+"""The one place where the pictures read torch's private attributes.
+
+Nothing here runs user code: no unpack hook, no checkpoint recomputation, no `__torch_function__`.
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import BackwardCFunction
+from torch.utils._python_dispatch import _disable_current_modes
+
+from gradschool.graphs.snapshot import NodeKind, SavedState, Shape
+
+LiveNode = Any
+"""A node of torch's graph. Its many classes share no base that a type checker can see."""
+
+_RAW = "_raw_saved_"
+_VERSIONS = re.compile(r"is at version (\d+); expected version (\d+)")
+_FREED = "a second time"
+
+
+@dataclass(frozen=True)
+class LiveSaved:
+    """One saved slot of a node, holding the real tensor. Do not keep it."""
+
+    slot: str
+    state: SavedState
+    tensor: Tensor | None = None
+    saved_version: int | None = None
+    is_result: bool = False
+    """The node saved its own output, which torch stores as an alias without a `grad_fn`."""
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """Hide what follows from `__torch_function__` and from function and dispatch modes."""
+    with torch._C.DisableTorchFunction(), _disable_current_modes():
+        yield
+
+
+def node_kind(node: LiveNode) -> NodeKind:
+    if isinstance(node, BackwardCFunction):
+        return "custom"
+    name = type(node).__name__
+    if name == "AccumulateGrad":
+        return "accumulate"
+    return "opaque" if name in ("CopySlices", "CppFunction") else "builtin"
+
+
+def node_name(node: LiveNode) -> str:
+    """The name that torch prints in `grad_fn=<...>`."""
+    name = type(node).__name__
+    return node.name() if name == "CppFunction" else name
+
+
+def sequence_nr(node: LiveNode) -> int:
+    """The engine's priority: of the nodes that are ready, the highest number runs first."""
+    return int(node._sequence_nr())
+
+
+def output_shapes(node: LiveNode) -> tuple[Shape | None, ...]:
+    """The shapes of the forward outputs, which are those of the gradients that the node takes."""
+    try:
+        return tuple(
+            None if meta.is_nested_tensor else _plain_shape(meta.shape)
+            for meta in node._input_metadata
+        )
+    except (RuntimeError, TypeError):
+        return ()
+
+
+def saved_slots(node: LiveNode) -> list[LiveSaved]:
+    """What the node keeps for its backward. Slots that were never filled are left out."""
+    if isinstance(node, BackwardCFunction):
+        return [*_custom_slots(node), *_context_attributes(node)]
+    found = []
+    for slot in _slot_names(type(node)):
+        try:
+            raw = getattr(node, _RAW + slot)
+        except RuntimeError:  # a freed list of tensors no longer knows its length
+            found.append(LiveSaved(slot, "freed"))
+        else:
+            found += _read_group(slot, raw, partial(getattr, node, f"_saved_{slot}"))
+    return found
+
+
+@cache
+def _slot_names(node_type: type) -> tuple[str, ...]:
+    names = [name.removeprefix(_RAW) for name in dir(node_type) if name.startswith(_RAW)]
+    return tuple(sorted(names, key=lambda name: name not in ("self", "input")))
+
+
+def _custom_slots(node: LiveNode) -> list[LiveSaved]:
+    try:
+        raws = node._raw_saved_tensors
+    except RuntimeError:
+        return [LiveSaved("saved_tensors", "freed")] if _uses_saved_tensors(node) else []
+    if getattr(node._forward_cls, "clear_saved_tensors_on_access", False):
+        return _read_group("saved_tensors", raws, None)
+    return _read_group("saved_tensors", raws, lambda: node.saved_tensors)
+
+
+def _read_group(slot: str, raw: Any, unpack_all: Callable[[], object] | None) -> list[LiveSaved]:
+    """Read a slot, or a tuple of slots that `unpack_all` unpacks together, as backward would.
+
+    torch shows a saved version nowhere but in the error that unpacking raises. With no hook,
+    unpacking only compares the two versions, so if it succeeds they are equal.
+    """
+    if isinstance(raw, tuple):
+        slots = [_read_slot(f"{slot}[{i}]", item) for i, item in enumerate(raw) if item is not None]
+    else:
+        slots = [_read_slot(slot, raw)]
+    group = [saved for saved in slots if saved is not None]
+    has_results = any(saved.is_result for saved in group)
+    if not has_results or unpack_all is None or any(saved.state == "packed" for saved in group):
+        return group
+    # A saved result can be unpacked only through its node, which stops at the first stale slot.
+    error = _error_of(unpack_all)
+    versions = _VERSIONS.search(error)
+    for i, saved in enumerate(group):
+        if saved.state == "stale" or (error and not versions):
+            break
+        if saved.is_result and saved.tensor is not None:
+            current = version(saved.tensor)
+            if versions and current == int(versions[1]) and _is_about(error, saved.tensor):
+                group[i] = replace(saved, state="stale", saved_version=int(versions[2]))
+                break
+            group[i] = replace(saved, saved_version=current)
+    return group
+
+
+def _read_slot(slot: str, raw: Any) -> LiveSaved | None:
+    try:
+        if raw.unpack_hook is not None:
+            return LiveSaved(slot, "packed", next(_tensors_in(raw.data), None))
+    except RuntimeError:  # hooks written in C++ do not show what they hold
+        return LiveSaved(slot, "packed")
+    tensor, error = raw.data, _error_of(raw.unpack)
+    if tensor is None:
+        return LiveSaved(slot, "freed") if _FREED in error else None
+    if not error:
+        return LiveSaved(slot, "ok", tensor, version(tensor))
+    if versions := _VERSIONS.search(error):
+        return LiveSaved(slot, "stale", tensor, int(versions[2]))
+    if "inplace" in error:  # a changed view, whose history torch refuses to rebuild
+        return LiveSaved(slot, "stale", tensor)
+    return LiveSaved(slot, "ok", tensor, 0 if version(tensor) == 0 else None, is_result=True)
+
+
+def _error_of(unpack: Callable[[], object]) -> str:
+    try:
+        unpack()
+    except RuntimeError as error:
+        return str(error)
+    return ""
+
+
+def _is_about(error: str, tensor: Tensor) -> bool:
+    return tensor.is_nested or f" {list(shape(tensor))}]" in error
+
+
+def _uses_saved_tensors(node: LiveNode) -> bool:
+    """torch flags a custom node as freed even if it saved nothing and can run again."""
+    for method in ("forward", "setup_context", "backward", "vjp"):
+        code = getattr(inspect.unwrap(getattr(node._forward_cls, method)), "__code__", None)
+        if code is None or {"save_for_backward", "saved_tensors"} & set(code.co_names):
+            return True
+    return False
+
+
+def _context_attributes(node: LiveNode) -> Iterator[LiveSaved]:
+    for name, value in vars(node).items():
+        if isinstance(value, Tensor):
+            yield LiveSaved(f"ctx.{name}", "attribute", value)
+        else:
+            for i, tensor in enumerate(_tensors_in(value)):
+                yield LiveSaved(f"ctx.{name}[{i}]", "attribute", tensor)
+
+
+def _tensors_in(value: object) -> Iterator[Tensor]:
+    if isinstance(value, dict):
+        value = list(value.values())
+    items = value if isinstance(value, list | tuple) else [value]
+    return (item for item in items if isinstance(item, Tensor))
+
+
+def grad_fn(tensor: Tensor) -> LiveNode | None:
+    """`tensor.grad_fn`, or None for a view whose history torch refuses to rebuild."""
+    try:
+        return tensor.grad_fn
+    except RuntimeError:
+        return None
+
+
+def is_leaf(tensor: Tensor) -> bool:
+    try:
+        return tensor.is_leaf
+    except RuntimeError:  # as in `grad_fn`
+        return False
+
+
+def version(tensor: Tensor) -> int | None:
+    """The version counter. Inference tensors have none."""
+    try:
+        return tensor._version
+    except RuntimeError:
+        return None
+
+
+def view_base(tensor: Tensor) -> Tensor | None:
+    return tensor._base
+
+
+def shape(tensor: Tensor) -> Shape:
+    """The sizes, with None for a ragged or symbolic one."""
+    if tensor.is_nested and not is_wrapper(tensor):
+        return (tensor.size(0), *[None] * (tensor.dim() - 1))
+    return _plain_shape(tensor.shape)
+
+
+def _plain_shape(sizes: Any) -> Shape:
+    return tuple(size if type(size) is int else None for size in sizes)
+
+
+def is_wrapper(tensor: Tensor) -> bool:
+    """Whether a subclass implements the operations, so that the tensor's own memory is a sham."""
+    return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
+def has_values(tensor: Tensor) -> bool:
+    """Whether this is an ordinary dense tensor whose numbers can be read."""
+    if is_wrapper(tensor) or tensor.is_nested or tensor.is_meta or tensor.is_quantized:
+        return False
+    if tensor.layout != torch.strided:
+        return False
+    try:
+        return tensor.numel() == 0 or tensor.untyped_storage().data_ptr() != 0
+    except RuntimeError:
+        return False
+
+
+def storages(tensor: Tensor) -> list[tuple[Hashable, int]]:
+    """An identity and a size in bytes for each block of memory, the one with the values first."""
+    try:
+        if is_wrapper(tensor):
+            return [block for part in _tensors_in(vars(tensor)) for block in storages(part)]
+        if tensor.layout != torch.strided:
+            return [block for part in sparse_parts(tensor) for block in storages(part)]
+        storage = tensor.untyped_storage()
+        if tensor.is_meta:
+            return [(storage._cdata, 0)]
+        # By address, because a round trip through NumPy gives one memory two storage objects.
+        address = storage.data_ptr()
+        return [((tensor.device, address) if address else storage._cdata, storage.nbytes())]
+    except RuntimeError:
+        return []
+
+
+def sparse_parts(tensor: Tensor) -> list[Tensor]:
+    """The dense tensors behind a sparse one, values first; empty for any other layout."""
+    tensor = tensor.detach()
+    if tensor.layout == torch.sparse_coo:
+        return [tensor._values(), tensor._indices()]
+    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        return [tensor.values(), tensor.crow_indices(), tensor.col_indices()]
+    if tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
+        return [tensor.values(), tensor.ccol_indices(), tensor.row_indices()]
+    return []

@@ -1,0 +1,147 @@
+"""An autograd graph as plain data, which holds no tensor and no node of torch's.
+
+Every `id` is an index into the matching tuple of the `Snapshot`.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+Shape = tuple[int | None, ...]
+"""Sizes, with None for a ragged or symbolic one."""
+
+NodeKind = Literal["builtin", "custom", "accumulate", "opaque"]
+"""An `opaque` node, such as `CopySlices`, may hold saved tensors that torch does not show."""
+
+SavedState = Literal["ok", "stale", "freed", "packed", "attribute"]
+"""`packed` is held by a saved-tensor hook and `attribute` on `ctx`: torch checks neither."""
+
+
+@dataclass(frozen=True)
+class Values:
+    """A tensor's numbers in brief."""
+
+    text: str
+    """All of them if there are few, else the norm. Empty if they cannot be read."""
+    finite: bool = True
+
+
+@dataclass(frozen=True)
+class Storage:
+    id: int
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    id: int
+    names: tuple[str, ...]
+    """The caller's names for it, the best first."""
+    shape: Shape
+    dtype: str
+    traits: tuple[str, ...]
+    """What sets it apart from a dense CPU tensor: device, layout, subclass, `inference`."""
+    requires_grad: bool
+    is_leaf: bool
+    retains_grad: bool
+    grad: Values | None
+    """None if `.grad` is None, and for a non-leaf that does not retain its gradient."""
+    scalar: str | None
+    """The value, if the tensor is 0-d."""
+    version: int | None
+    grad_fn: str | None
+    node: int | None
+    """Its `grad_fn`, or for a leaf its `AccumulateGrad`, if that is in the snapshot."""
+    output_nr: int
+    base: int | None
+    """The tensor that it is a view of."""
+    storages: tuple[int, ...]
+    """One for a dense tensor. A sparse one has its values first, then its indices."""
+
+    @property
+    def name(self) -> str | None:
+        return self.names[0] if self.names else None
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A tensor that a node keeps for its backward."""
+
+    slot: str
+    """torch's name for it (`self`, `result`), `saved_tensors[0]` or `ctx.name`."""
+    state: SavedState
+    tensor: int | None
+    """None once freed, or if a hook packed it into something else."""
+    saved_version: int | None
+    """None where torch keeps none, and in the few cases where it does not let on."""
+    current_version: int | None
+
+
+@dataclass(frozen=True)
+class Node:
+    id: int
+    name: str
+    kind: NodeKind
+    sequence_nr: int
+    shapes: tuple[Shape | None, ...]
+    """One for each output of the forward operation."""
+    saved: tuple[Saved, ...]
+    leaf: int | None
+    """The tensor whose `.grad` an `AccumulateGrad` fills."""
+
+    @property
+    def stale(self) -> bool:
+        return any(saved.state == "stale" for saved in self.saved)
+
+    @property
+    def freed(self) -> bool:
+        return any(saved.state == "freed" for saved in self.saved)
+
+
+@dataclass(frozen=True)
+class Edge:
+    """`consumer.next_functions[input_nr] == (producer, output_nr)`."""
+
+    producer: int
+    output_nr: int
+    consumer: int
+    input_nr: int
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    nodes: tuple[Node, ...]
+    """Producers come before their consumers."""
+    edges: tuple[Edge, ...]
+    tensors: tuple[TensorInfo, ...]
+    """Outputs, leaves, saved tensors, their bases, and named tensors that touch the graph."""
+    storages: tuple[Storage, ...]
+    outputs: tuple[int, ...]
+
+    @property
+    def leaves(self) -> list[TensorInfo]:
+        """The leaves that a backward pass from the outputs would reach."""
+        return [self.tensors[node.leaf] for node in self.nodes if node.leaf is not None]
+
+    @property
+    def saved_bytes(self) -> int:
+        """The memory that saved tensors keep alive: whole storages, each counted once."""
+        return self.bytes_saved_by(self.nodes)
+
+    @property
+    def activation_bytes(self) -> int:
+        """`saved_bytes` without the storages of the graph's leaves, which live on anyway."""
+        of_leaves = {storage for leaf in self.leaves for storage in leaf.storages}
+        return sum(self.storages[i].nbytes for i in self._saved_storages(self.nodes) - of_leaves)
+
+    def bytes_saved_by(self, nodes: Iterable[Node]) -> int:
+        return sum(self.storages[i].nbytes for i in self._saved_storages(nodes))
+
+    def _saved_storages(self, nodes: Iterable[Node]) -> set[int]:
+        return {
+            storage
+            for node in nodes
+            for saved in node.saved
+            if saved.tensor is not None
+            for storage in self.tensors[saved.tensor].storages
+        }
