@@ -1,0 +1,131 @@
+"""Decide what runs a call: a CPU loop, a CUDA kernel, a traceable operator or the reference.
+
+The back-end contract
+---------------------
+An operation's `function.py` declares its kernels with `@kernel`. A back end is the module
+`cpu.py` or `cuda.py` beside it, imported on first use, with a function of the same name and
+signature for each declaration. Such a function
+
+- gets tensors of one dtype (float32 or float64) on one device, already checked, with exactly one
+  batch dimension and no size of zero;
+- must cope with any strides, zero included, and with tensors that require grad;
+- changes no argument, and returns new contiguous tensors, shaped as the declaration's are.
+
+`BACK_ENDS` maps a device type to a module name. Setting `BACK_ENDS["cpu"] = "cuda"` sends CPU
+tensors through the same Functions to the CUDA kernels, which is how the simulator tests them.
+"""
+
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+BACK_ENDS = {"cpu": "cpu", "cuda": "cuda"}
+
+_Declaration = TypeVar("_Declaration", bound=Callable[..., Any])
+_ORDINARY = (Tensor, torch.nn.Parameter)
+_LIBRARY = torch.library.Library("gradschool", "FRAGMENT")
+
+
+def kernel(declaration: _Declaration) -> _Declaration:
+    """Turn a declaration into a function that runs on the back end for its first argument.
+
+    The declaration's body only allocates the outputs, which is all that a tracer needs to know.
+    """
+    package = declaration.__module__.rpartition(".")[0]
+
+    @functools.cache
+    def load(back_end: str) -> Callable[..., Any]:
+        return getattr(importlib.import_module(f"{package}.{back_end}"), declaration.__name__)
+
+    def on_device(*args: Any) -> Any:
+        first = args[0]
+        if first.numel() == 0:
+            return _zeroed(declaration(*args))
+        return load(BACK_ENDS["cpu" if first.is_cpu else "cuda"])(*args)
+
+    name = f"{package.rpartition('.')[2]}_{declaration.__name__}"
+    operator = _register(name, declaration, on_device, "CompositeExplicitAutograd")
+    torch.library.register_fake(operator, declaration, lib=_LIBRARY)
+
+    @functools.wraps(declaration)
+    def call(*args: Any) -> Any:
+        # Going through the operator would double the cost of a small call, so only tracers do.
+        return operator(*args) if _is_traced(args[0]) else on_device(*args)
+
+    return cast(_Declaration, call)
+
+
+def differentiable(
+    function: type[torch.autograd.Function], reference: Callable[..., Tensor]
+) -> Callable[..., Tensor]:
+    """Return what a public function calls in place of `function.apply`."""
+    # torch.compile would freeze `backward` as it runs with grad mode off, and so lose second
+    # derivatives. Behind an operator, the Function stays the one that eager mode runs.
+    operator = _register(reference.__name__, reference, function.apply, "CompositeImplicitAutograd")
+
+    def apply(*args: Any) -> Tensor:
+        if _is_transformed():
+            with torch.autocast("cuda" if args[0].is_cuda else "cpu", enabled=False):
+                return reference(*args)
+        if torch.compiler.is_compiling():
+            return operator(*args)
+        return function.apply(*args)
+
+    return apply
+
+
+def needs_torch_operations(grad: Tensor) -> bool:
+    """Whether this backward pass is itself being differentiated or batched.
+
+    A kernel is opaque to both. `once_differentiable` is no guard: it says nothing when `grad` is a
+    constant, and the second derivative then goes missing.
+    """
+    return torch.is_grad_enabled() or _is_transformed() or is_batched(grad)
+
+
+def is_batched(grad: Tensor) -> bool:
+    """Whether `grad` is a stack of upstream gradients, from `is_grads_batched=True`."""
+    return torch._C._functorch.is_legacy_batchedtensor(grad)
+
+
+def reference_gradient(
+    reference: Callable[..., Tensor], grad: Tensor, first: Tensor, *constants: Any
+) -> Tensor:
+    """Send `grad` back to `first` through the reference, in a way that autograd can follow."""
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad(), torch.autocast("cuda" if first.is_cuda else "cpu", enabled=False):
+        # An alias, so that the caller's hooks on `first` do not fire an extra time.
+        alias = first.view_as(first)
+        output = reference(alias, *constants)
+        return torch.autograd.grad(output, alias, grad, create_graph=create_graph)[0]
+
+
+def _is_transformed() -> bool:
+    """Whether `torch.func` or forward mode is at work. torch has no public way to ask."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def _is_traced(tensor: Tensor) -> bool:
+    """Whether `tensor` may have no data, or something is recording the operators that run."""
+    return (
+        type(tensor) not in _ORDINARY or tensor.is_meta or torch._C._len_torch_dispatch_stack() > 0
+    )
+
+
+def _register(
+    name: str, annotated: Callable[..., Any], body: Callable[..., Any], key: str
+) -> torch._ops.OpOverload:
+    _LIBRARY.define(name + torch.library.infer_schema(annotated, mutates_args=()))
+    _LIBRARY.impl(name, body, key)
+    return getattr(torch.ops.gradschool, name).default
+
+
+def _zeroed(outputs: Tensor | Sequence[Tensor]) -> Tensor | tuple[Tensor, ...]:
+    if isinstance(outputs, Tensor):
+        return outputs.zero_()
+    return tuple(output.zero_() for output in outputs)

@@ -1,0 +1,59 @@
+"""`linear_scan` on the CPU."""
+
+import numpy as np
+from torch import Tensor, from_numpy
+
+from gradschool.kernels.cpu_launch import Array, as_array, jit, launch
+
+
+def forward(a: Tensor, b: Tensor, h0: Tensor) -> Tensor:
+    factors = as_array(a)
+    batch, steps = factors.shape
+    h = np.empty_like(factors)
+    launch(_forward, batch, steps, factors, as_array(b), as_array(h0), h)
+    return from_numpy(h)
+
+
+def backward(
+    a: Tensor, h0: Tensor, h: Tensor, grad: Tensor, needs_a: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    factors = as_array(a)
+    batch, steps = factors.shape
+    grad_a = np.empty((batch if needs_a else 0, steps), factors.dtype)
+    grad_b = np.empty_like(factors)
+    grad_h0 = np.empty(batch, factors.dtype)
+    inputs = factors, as_array(h0), as_array(h), as_array(grad)
+    launch(_backward, batch, 2 * steps, *inputs, grad_a, grad_b, grad_h0)
+    return from_numpy(grad_a), from_numpy(grad_b), from_numpy(grad_h0)
+
+
+@jit
+def _forward(start: int, stop: int, a: Array, b: Array, h0: Array, h: Array) -> None:
+    for s in range(start, stop):
+        state = h0[s]
+        for t in range(a.shape[1]):
+            state = a[s, t] * state + b[s, t]
+            h[s, t] = state
+
+
+@jit
+def _backward(
+    start: int,
+    stop: int,
+    a: Array,
+    h0: Array,
+    h: Array,
+    grad: Array,
+    grad_a: Array,
+    grad_b: Array,
+    grad_h0: Array,
+) -> None:
+    for s in range(start, stop):
+        carried = a.dtype.type(0)
+        for t in range(a.shape[1] - 1, -1, -1):
+            g = grad[s, t] + carried
+            grad_b[s, t] = g
+            if len(grad_a):
+                grad_a[s, t] = g * (h[s, t - 1] if t else h0[s])
+            carried = g * a[s, t]
+        grad_h0[s] = carried
