@@ -1,0 +1,287 @@
+"""What an xray says: a card for each node, fold and loose tensor, as rows of text."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gradschool.graphs.folding import Folding
+from gradschool.graphs.snapshot import Node, Saved, Snapshot, TensorInfo
+from gradschool.graphs.wording import (
+    bytes_text,
+    counted,
+    names_of,
+    printable,
+    shape_text,
+    type_text,
+)
+
+CardKind = Literal["leaf", "node", "fold", "loose"]
+RowKind = Literal[
+    "plain", "quiet", "saved", "stale", "freed", "packed", "attribute", "named", "output", "bad",
+    "mark",
+]  # fmt: skip
+
+_MAX_ROWS = 5
+_MAX_LOOSE_OUTPUTS = 12
+_MAX_ALIASES = 4
+_SAVED_TAGS = {
+    "ok": "saved",
+    "stale": "STALE",
+    "freed": "freed",
+    "packed": "hooked",
+    "attribute": "on ctx",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    kind: RowKind
+    tag: str
+    """Empty for a row that continues the one above."""
+    text: str
+    aside: str = ""
+
+
+@dataclass
+class Card:
+    kind: CardKind
+    title: str
+    aside: str = ""
+    rows: list[Row] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Card `i` shows group `i` of the folding. Cards for loose tensors follow."""
+
+    cards: list[Card]
+    shared: list[tuple[int, int]]
+    """Pairs of cards whose tensors share a storage."""
+    summary: str
+
+
+def make_sheet(
+    snapshot: Snapshot,
+    folding: Folding,
+    marks: Mapping[int, str],
+    tensor_marks: Mapping[int, str],
+) -> Sheet:
+    writer = _Writer(snapshot, folding)
+    cards = [writer.group_card(group) for group in folding.groups]
+    cards += [writer.loose_card(tensor) for tensor in writer.loose_tensors(tensor_marks)]
+    if writer.outputs_left_out:
+        cards.append(Card("loose", f"and {counted(writer.outputs_left_out, 'more tensor')}"))
+    notes = [(folding.group_of[node], note) for node, note in marks.items()]
+    notes += [(writer.homes[tensor], note) for tensor, note in tensor_marks.items()]
+    for card, note in notes:
+        lines = textwrap.wrap(printable(" ".join(note.split()), 240), 40) or ["here"]
+        cards[card].rows += [Row("mark", "" if i else "►", line) for i, line in enumerate(lines)]
+    return Sheet(cards, writer.shared_storage(), _summary(snapshot))
+
+
+def _summary(snapshot: Snapshot) -> str:
+    if not snapshot.nodes:
+        return "no graph: nothing here has a grad_fn"
+    states = Counter(saved.state for node in snapshot.nodes for saved in node.saved)
+    parts = [counted(len(snapshot.nodes), "node")]
+    total, own = snapshot.saved_bytes, snapshot.activation_bytes
+    if total:
+        of_leaves = f", {bytes_text(total - own)} of it in leaves" if own < total else ""
+        parts.append(f"saved tensors hold {bytes_text(total)}{of_leaves}")
+    elif not states:
+        parts.append("no saved tensors in view")
+    parts += [f"{states[state]:,} {state}" for state in ("stale", "freed") if states[state]]
+    return "; ".join(parts)
+
+
+class _Writer:
+    def __init__(self, snapshot: Snapshot, folding: Folding) -> None:
+        self.snapshot, self.folding, self.tensors = snapshot, folding, snapshot.tensors
+        self.outputs = set(snapshot.outputs)
+        self.outputs_left_out = 0
+        self.made_by: dict[int, list[TensorInfo]] = {}
+        self.named_in: dict[int, list[TensorInfo]] = {}
+        self.homes: dict[int, int] = {}
+        """The card that stands for each tensor."""
+        for tensor in self.tensors:
+            if tensor.node is not None:
+                self.homes[tensor.id] = folding.group_of[tensor.node]
+                if tensor.names or tensor.retains_grad or tensor.id in self.outputs:
+                    self.made_by.setdefault(tensor.node, []).append(tensor)
+            if tensor.storages and (tensor.names or tensor.id in self.outputs):
+                self.named_in.setdefault(tensor.storages[0], []).append(tensor)
+        for sharers in self.named_in.values():
+            sharers.sort(key=lambda t: (t.base is not None, not t.requires_grad, t.node is None))
+        for node in snapshot.nodes:
+            for saved in node.saved:
+                if saved.tensor is not None:
+                    self.homes.setdefault(saved.tensor, folding.group_of[node.id])
+
+    def group_card(self, group: tuple[int, ...]) -> Card:
+        nodes = [self.snapshot.nodes[i] for i in group]
+        if len(nodes) > 1:
+            return self.fold_card(nodes)
+        if nodes[0].leaf is None:
+            return self.node_card(nodes[0])
+        leaf = self.tensors[nodes[0].leaf]
+        rows = [*self.grad_rows(leaf), *self.storage_rows(leaf, "quiet")]
+        if not leaf.requires_grad:
+            rows.append(Row("quiet", "", "requires_grad is now False"))
+        return Card("leaf", names_of(leaf) or "unnamed leaf", self.aside(leaf), rows)
+
+    def node_card(self, node: Node) -> Card:
+        shown = sorted(node.saved, key=lambda s: s.state != "stale")[:_MAX_ROWS]
+        rows = [row for saved in node.saved if saved in shown for row in self.saved_rows(saved)]
+        if len(node.saved) > len(shown):
+            rows.append(Row("quiet", "", f"and {len(node.saved) - len(shown):,} more saved"))
+        if node.kind == "opaque":
+            rows.append(Row("quiet", "", "saved tensors not visible"))
+        made = self.made_by.get(node.id, [])
+        for tensor in made[:_MAX_ROWS]:
+            rows += self.made_rows(tensor, node)
+        if len(made) > _MAX_ROWS:
+            rows.append(Row("quiet", "", f"and {len(made) - _MAX_ROWS:,} more made"))
+        aside = ""
+        if len(node.shapes) > 1:
+            aside = f"{len(node.shapes):,} outputs"
+        elif node.shapes and node.shapes[0] is not None and not made:
+            aside = shape_text(node.shapes[0])
+        return Card("node", printable(node.name), aside, rows)
+
+    def saved_rows(self, saved: Saved) -> list[Row]:
+        kind: RowKind = "saved" if saved.state == "ok" else saved.state
+        tag, text = _SAVED_TAGS[saved.state], printable(saved.slot)
+        text = text.replace("saved_tensors[", "[").removeprefix("ctx.")
+        if saved.tensor is None:
+            return [Row(kind, tag, text)]
+        tensor = self.tensors[saved.tensor]
+        if tensor.names:
+            text += f" = {printable(tensor.names[0])}"
+        elif tensor.scalar and kind == "saved" and tensor.base is None and not tensor.requires_grad:
+            return [Row(kind, tag, f"{text} = {tensor.scalar}")]
+        aside, rows = type_text(tensor), self.storage_rows(tensor, kind)
+        if kind == "stale":
+            then = (
+                "an earlier version" if saved.saved_version is None else f"v{saved.saved_version}"
+            )
+            rows.insert(0, Row(kind, "", f"saved at {then}, now v{saved.current_version}"))
+        else:
+            if kind == "saved":
+                aside += f"  v{'?' if saved.saved_version is None else saved.saved_version}"
+            if held := sum(self.snapshot.storages[i].nbytes for i in tensor.storages):
+                aside += f"  {bytes_text(held)}"
+        return [Row(kind, tag, text, aside), *rows]
+
+    def made_rows(self, tensor: TensorInfo, node: Node) -> list[Row]:
+        kind: RowKind = "output" if tensor.id in self.outputs else "named"
+        text = names_of(tensor) or "unnamed"
+        if len(node.shapes) > 1:
+            text = f"[{tensor.output_nr}] {text}"
+        if tensor.scalar:
+            text += f" = {tensor.scalar}"
+        rows = [Row(kind, "output" if kind == "output" else "makes", text, self.aside(tensor))]
+        rows += self.storage_rows(tensor, kind)
+        if tensor.retains_grad:
+            rows += self.grad_rows(tensor)
+        return rows
+
+    def aside(self, tensor: TensorInfo) -> str:
+        return type_text(tensor) + (f"  v{tensor.version}" if tensor.version else "")
+
+    def grad_rows(self, tensor: TensorInfo) -> list[Row]:
+        grad, retained = tensor.grad, "retained" if tensor.retains_grad else ""
+        text = "None" if grad is None else grad.text or "filled"
+        return [Row("plain" if grad is None or grad.finite else "bad", ".grad", text, retained)]
+
+    def storage_rows(self, tensor: TensorInfo, kind: RowKind) -> list[Row]:
+        base = None if tensor.base is None else self.tensors[tensor.base]
+        if base is not None and base.names:
+            return [Row(kind, "", f"view of {printable(base.names[0])}")]
+        owner = self.owner(tensor)
+        if owner is not None and owner is not tensor and owner.names:
+            return [Row(kind, "", f"shares storage with {printable(owner.names[0])}")]
+        if base is not None and (tensor.names or tensor.id in self.outputs):
+            return [Row(kind, "", f"view of an unnamed {shape_text(base.shape)}")]
+        return []
+
+    def owner(self, tensor: TensorInfo) -> TensorInfo | None:
+        """The tensor by which its storage is best known."""
+        sharers = self.named_in.get(tensor.storages[0]) if tensor.storages else None
+        return sharers[0] if sharers else None
+
+    def fold_card(self, nodes: list[Node]) -> Card:
+        operations = Counter(node.name for node in nodes if node.leaf is None)
+        common = operations.most_common(4 if len(operations) == 4 else 3)
+        rows = [Row("plain", f"{count:,}", printable(name)) for name, count in common]
+        if others := operations.total() - sum(count for _, count in common):
+            rows.append(Row("plain", f"{others:,}", "others"))
+        if leaves := [self.tensors[node.leaf] for node in nodes if node.leaf is not None]:
+            filled = sum(leaf.grad is not None for leaf in leaves)
+            what = "leaf" if len(leaves) == 1 else "leaves"
+            rows.append(Row("plain", f"{len(leaves):,}", what, f"{filled:,} with a .grad"))
+            names = [printable(leaf.names[0]) for leaf in leaves if leaf.names]
+            if len(names) > 2:
+                names = [f"from {names[0]}", f"to {names[-1]}"]
+            rows += [Row("quiet", "", name) for name in names]
+        states = Counter(saved.state for node in nodes for saved in node.saved)
+        for state, tag in _SAVED_TAGS.items():
+            if count := states[state]:  # type: ignore[index]
+                kind: RowKind = "saved" if state == "ok" else state  # type: ignore[assignment]
+                rows.append(Row(kind, tag, counted(count, "tensor")))
+        made = [tensor for node in nodes for tensor in self.made_by.get(node.id, ())]
+        if outputs := sum(tensor.id in self.outputs for tensor in made):
+            rows.append(Row("output", "output", counted(outputs, "tensor")))
+        held = self.snapshot.bytes_saved_by(nodes)
+        return Card("fold", f"{len(nodes):,} nodes folded", bytes_text(held) if held else "", rows)
+
+    def loose_tensors(self, marked: Mapping[int, str]) -> list[TensorInfo]:
+        """Outputs that are in no graph, then named aliases of the tensors in view."""
+        outputs = [i for i in self.snapshot.outputs if self.tensors[i].node is None]
+        self.outputs_left_out = max(0, len(outputs) - _MAX_LOOSE_OUTPUTS)
+        chosen = [*outputs[:_MAX_LOOSE_OUTPUTS], *(i for i in marked if i not in self.homes)]
+        in_view = [i for i, card in self.homes.items() if len(self.folding.groups[card]) == 1]
+        storages = {storage for i in in_view + chosen for storage in self.tensors[i].storages[:1]}
+        aliases = [
+            tensor.id
+            for storage in sorted(storages)
+            for tensor in self.named_in.get(storage, ())[:3]
+            if tensor.id not in self.homes and tensor.id not in self.outputs
+        ]
+        loose = list(dict.fromkeys(chosen + aliases[:_MAX_ALIASES]))
+        self.homes |= {tensor: len(self.folding.groups) + i for i, tensor in enumerate(loose)}
+        return [self.tensors[i] for i in loose]
+
+    def loose_card(self, tensor: TensorInfo) -> Card:
+        title, rows = names_of(tensor) or "unnamed", self.storage_rows(tensor, "quiet")
+        if tensor.is_leaf and tensor.requires_grad:
+            unreached = [Row("quiet", "", "not reached from the outputs")]
+            rows = [*self.grad_rows(tensor), *rows, *(unreached if self.snapshot.nodes else [])]
+            return Card("leaf", title, self.aside(tensor), rows)
+        if tensor.grad_fn:
+            status = f"grad_fn={printable(tensor.grad_fn)}"
+        elif tensor.requires_grad:
+            status = "changed view: its grad_fn raises"
+        else:
+            status = "requires_grad=False"
+        grad = self.grad_rows(tensor) if tensor.grad is not None else []
+        if tensor.grad_fn:
+            rows.append(Row("quiet", "", "not in this graph"))
+        return Card("loose", title, self.aside(tensor), [Row("plain", "", status), *grad, *rows])
+
+    def shared_storage(self) -> list[tuple[int, int]]:
+        """Sharing that no arrow shows already: a view inside the graph has its own node."""
+        pairs = {}
+        for tensor_id, card in self.homes.items():
+            tensor = self.tensors[tensor_id]
+            owner = self.owner(tensor)
+            if owner is None or owner.id not in self.homes:
+                continue
+            if tensor.base is not None and tensor.node is not None and owner.node is not None:
+                continue
+            home = self.homes[owner.id]
+            joined = (home, card) in self.folding.links or (card, home) in self.folding.links
+            if home != card and not joined and (card, home) not in pairs:
+                pairs[home, card] = True
+        return list(pairs)

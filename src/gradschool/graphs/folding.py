@@ -1,0 +1,124 @@
+"""Fold a large graph into a few dozen groups, keeping what matters in view."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gradschool.graphs.snapshot import Edge, Snapshot
+
+MAX_UNFOLDED = 48
+_MAX_ABREAST = 8
+_ABREAST_WHEN_FOLDED = 3
+_AT_EACH_END = 7
+
+
+@dataclass(frozen=True)
+class Folding:
+    groups: tuple[tuple[int, ...], ...]
+    """Node ids in forward order. A group of one is a node in plain view."""
+    group_of: dict[int, int]
+    links: dict[tuple[int, int], list[Edge]]
+    """The edges from one group to another."""
+
+    @property
+    def is_folded(self) -> bool:
+        return len(self.groups) < len(self.group_of)
+
+
+def backward_order(snapshot: Snapshot) -> list[int]:
+    """Node ids as the engine takes them on one device: of those that are ready, the newest."""
+    waiting = Counter(edge.producer for edge in snapshot.edges)
+    producers: dict[int, list[int]] = {}
+    for edge in snapshot.edges:
+        producers.setdefault(edge.consumer, []).append(edge.producer)
+    ready = [(-node.sequence_nr, node.id) for node in snapshot.nodes if not waiting[node.id]]
+    heapq.heapify(ready)
+    order = []
+    while ready:
+        _, node = heapq.heappop(ready)
+        order.append(node)
+        for producer in producers.get(node, ()):
+            waiting[producer] -= 1
+            if not waiting[producer]:
+                heapq.heappush(ready, (-snapshot.nodes[producer].sequence_nr, producer))
+    return order
+
+
+def fold(snapshot: Snapshot, pinned: Iterable[int] = (), *, unfolded: bool = False) -> Folding:
+    """Group the nodes. Pinned nodes stay in view, as do faults and both ends of the graph.
+
+    A group is a run of consecutive operations, so folding never makes a cycle.
+    """
+    order = backward_order(snapshot)[::-1]
+    depths = _depths(snapshot)
+    if unfolded or _fits(depths):
+        kept = set(order)
+    else:
+        kept = _choose(snapshot, order, depths, set(pinned))
+    groups: list[list[int]] = []
+    run: list[int] = []
+    for node in order:
+        if node not in kept:
+            run.append(node)
+            continue
+        # A leaf has no producers, so it can be lifted out of a run without cutting it in two.
+        if run and snapshot.nodes[node].leaf is None:
+            groups.append(run)
+            run = []
+        groups.append([node])
+    if run:
+        groups.append(run)
+    group_of = {node: i for i, group in enumerate(groups) for node in group}
+    links: dict[tuple[int, int], list[Edge]] = {}
+    for edge in snapshot.edges:
+        ends = group_of[edge.producer], group_of[edge.consumer]
+        if ends[0] != ends[1]:
+            links.setdefault(ends, []).append(edge)
+    return Folding(tuple(map(tuple, groups)), group_of, links)
+
+
+def _depths(snapshot: Snapshot) -> list[int]:
+    """The longest way from each node to an output, which is near enough its row in a picture."""
+    depths = [0] * len(snapshot.nodes)
+    for edge in sorted(snapshot.edges, key=lambda edge: -edge.consumer):
+        depths[edge.producer] = max(depths[edge.producer], depths[edge.consumer] + 1)
+    return depths
+
+
+def _fits(depths: list[int]) -> bool:
+    rows = Counter(depths)
+    # A wide graph is readable on its side, provided that it is shallow.
+    narrow = len(rows) <= 4 or max(rows.values()) <= _MAX_ABREAST
+    return len(depths) <= MAX_UNFOLDED and narrow
+
+
+def _choose(snapshot: Snapshot, order: list[int], depths: list[int], pinned: set[int]) -> set[int]:
+    nodes, tensors = snapshot.nodes, snapshot.tensors
+    outputs = [n for i in snapshot.outputs if (n := tensors[i].node) is not None]
+    retained = [t.node for t in tensors if t.retains_grad and t.node is not None]
+    non_finite = [t.node for t in tensors if t.grad and not t.grad.finite and t.node is not None]
+    kept = pinned | {
+        *ends([n for n in order if nodes[n].stale], 5),
+        *[n for n in order if nodes[n].freed][-1:],  # where a second backward would stop
+        *ends(outputs, 2),
+        *ends(retained, 2),
+        *ends(non_finite, 1),
+    }
+    uses = Counter(
+        edge.producer for edge in snapshot.edges if nodes[edge.producer].leaf is not None
+    )
+    kept |= {leaf for leaf, count in uses.most_common(_ABREAST_WHEN_FOLDED) if count > 2}
+    abreast = Counter(depths[node] for node in kept)
+    for end in (order[::-1], order):
+        for node in end[:_AT_EACH_END]:
+            if node not in kept and abreast[depths[node]] >= _ABREAST_WHEN_FOLDED:
+                break
+            abreast[depths[node]] += node not in kept
+            kept.add(node)
+    return kept
+
+
+def ends(items: Sequence[int], count: int) -> list[int]:
+    """The first and the last `count` items."""
+    return list(items) if len(items) <= 2 * count else [*items[:count], *items[-count:]]

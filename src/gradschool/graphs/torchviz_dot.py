@@ -1,0 +1,195 @@
+"""Have torchviz draw a snapshot.
+
+On a live graph `make_dot` unpacks saved tensors, which raises on a stale or freed one and runs
+hooks. So it is given stand-ins: objects with just the attributes that it reads.
+"""
+
+import re
+import sys
+import warnings
+from functools import partial
+from typing import Any
+
+import torch
+
+from gradschool.graphs import internals
+from gradschool.graphs.cards import make_sheet
+from gradschool.graphs.folding import Folding, ends, fold
+from gradschool.graphs.picture import Picture
+from gradschool.graphs.snapshot import Node, Snapshot, TensorInfo
+from gradschool.graphs.style import text_width
+from gradschool.graphs.wording import counted, names_of, printable
+from gradschool.graphs.xray_dot import legend_table, to_text
+
+_FONT_SIZE = 10
+_MAX_SAVED = 6
+_LEGEND = {
+    "lightblue": ("leaf", "collects .grad"),
+    "lightgrey": ("node", "a step of backward"),
+    "orange": ("saved", "by a custom Function"),
+    "darkolivegreen1": ("output", "what you asked about"),
+    "darkolivegreen3": ("base", "of an output that is a view"),
+}
+# Graphviz knows these by name, but SVG does not.
+_X11 = {"darkolivegreen1": "#caff70", "darkolivegreen3": "#a2cd5a"}
+
+
+class _StandInTensor(torch.Tensor):
+    """A real tensor only because `make_dot` insists on that for whatever it is to name."""
+
+    grad_fn: Any = None
+    _base: Any = None
+    sizes: tuple[int, ...] = ()
+
+    def size(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.sizes
+
+    def _is_view(self) -> bool:
+        return self._base is not None
+
+
+class _Label(str):
+    """Never equal to another, so that two tensors with one label are both keys of `params`."""
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+
+def draw_of(snapshot: Snapshot, *, unfolded: bool = False) -> Picture:
+    folding = fold(snapshot, unfolded=unfolded)
+    with internals.unobserved():
+        source = _StandIns(snapshot, folding, unfolded).source()
+    left_out = not unfolded and len(_outputs_in_view(snapshot, folding)) < len(snapshot.outputs)
+    return Picture(
+        source,
+        to_text(folding, make_sheet(snapshot, folding, {}, {})),
+        scale=1.2,
+        unfold=partial(draw_of, snapshot, unfolded=True) if folding.is_folded or left_out else None,
+    )
+
+
+def _outputs_in_view(snapshot: Snapshot, folding: Folding) -> list[int]:
+    return ends(snapshot.outputs, 2 if folding.is_folded else 6)
+
+
+def _escaped(line: str) -> str:
+    # pygraphviz crashes on a blank line, and a label between angle brackets is read as markup.
+    return line.replace("\\", "\\\\").replace("&", "&amp;").replace("<", "&lt;") or " "
+
+
+class _StandIns:
+    def __init__(self, snapshot: Snapshot, folding: Folding, unfolded: bool) -> None:
+        self.snapshot, self.folding = snapshot, folding
+        self.outputs = snapshot.outputs if unfolded else _outputs_in_view(snapshot, folding)
+        self.params: dict[str, _StandInTensor] = {}
+        self.tensors: dict[int, _StandInTensor] = {}
+        self.widths: dict[int, int] = {}
+        """By the `id()` of a stand-in, which torchviz uses as its name in the DOT source."""
+        drawn = {*self.outputs, *(snapshot.tensors[i].base for i in self.outputs)}
+        self.named: dict[int, list[str]] = {}
+        for tensor in snapshot.tensors:
+            if tensor.node is not None and tensor.names and tensor.id not in drawn:
+                self.named.setdefault(tensor.node, []).append(tensor.names[0])
+        self.nodes = [self.node(group) for group in folding.groups]
+        for (producer, consumer), edges in folding.links.items():
+            arrows = len(edges) if len(edges) <= 2 else 1
+            self.nodes[consumer].next_functions += [(self.nodes[producer], 0)] * arrows
+
+    def node(self, group: tuple[int, ...]) -> Any:
+        node = self.snapshot.nodes[group[0]]
+        lines = [printable(node.name)]
+        if len(group) > 1:
+            lines = [f"... {len(group):,} nodes folded ..."]
+        elif node.leaf is None and node.id in self.named:
+            lines.append(printable(f"makes {', '.join(self.named[node.id])}"))
+        stand_in = type("\n".join(map(_escaped, lines)), (), {})()
+        stand_in.next_functions = []
+        self.widths[id(stand_in)] = max(text_width(line, _FONT_SIZE) for line in lines)
+        if len(group) == 1 and node.leaf is not None:
+            stand_in.variable = self.tensor(node.leaf)
+        elif len(group) == 1 and node.kind == "custom":
+            stand_in.saved_tensors = self.saved_tensors(node)
+        return stand_in
+
+    def saved_tensors(self, node: Node) -> list[_StandInTensor]:
+        return [
+            self.new_tensor(self.snapshot.tensors[s.tensor], "STALE" if s.state == "stale" else "")
+            for s in node.saved[:_MAX_SAVED]
+            if s.tensor is not None and s.state != "attribute"
+        ]
+
+    def tensor(self, tensor_id: int) -> _StandInTensor:
+        if tensor_id not in self.tensors:
+            self.tensors[tensor_id] = self.new_tensor(self.snapshot.tensors[tensor_id])
+        return self.tensors[tensor_id]
+
+    def new_tensor(self, info: TensorInfo, note: str = "") -> _StandInTensor:
+        stand_in = torch.empty(0, device="meta").as_subclass(_StandInTensor)
+        stand_in.sizes = tuple(-1 if size is None else size for size in info.shape)
+        name = f"{names_of(info)} {note}".strip()
+        self.params[_Label(_escaped(name))] = stand_in
+        lines = (name, f" {stand_in.sizes}")
+        self.widths[id(stand_in)] = max(text_width(line, _FONT_SIZE) for line in lines)
+        return stand_in
+
+    def output(self, tensor_id: int) -> _StandInTensor:
+        info, stand_in = self.snapshot.tensors[tensor_id], self.tensor(tensor_id)
+        if info.grad_fn and info.node is not None:
+            stand_in.grad_fn = self.nodes[self.folding.group_of[info.node]]
+        if info.base is not None:
+            stand_in._base = self.output(info.base)
+        return stand_in
+
+    def source(self) -> str:
+        # Leaves go last: torchviz paints one that it has not met in the graph as an output.
+        order = sorted(self.outputs, key=lambda i: self.snapshot.tensors[i].is_leaf)
+        dot = _make_dot(tuple(self.output(i) for i in order), self.params, len(self.nodes))
+        drawn = dict.fromkeys(
+            int(m[1]) for line in dot.body if (m := re.match(r"\t(\d+) \[", line))
+        )
+        for key in drawn:
+            dot.node(str(key), width=f"{(self.widths[key] + 14) / 72:.2f}")
+        for group, node in zip(self.folding.groups, self.nodes, strict=True):
+            if len(group) > 1 and id(node) in drawn:
+                dot.node(str(id(node)), style="filled,dashed", fillcolor="white")
+        del dot.graph_attr["size"]
+        dot.graph_attr.update(ranksep="0.25", pad="0.12", fontname="monospace", bgcolor="white")
+        dot.graph_attr.update(label=f"<{self.legend(dot.body)}>", labelloc="b")
+        dot.edge_attr.update(arrowsize="0.7")
+        # Addresses differ from run to run, and the same graph should give the same source.
+        names = {str(key): f"n{i}" for i, key in enumerate(drawn)}
+        ids = re.compile(r"^\t\d+( -> \d+)?")
+        dot.body[:] = [
+            ids.sub(lambda m: re.sub(r"\d+", lambda key: names[key[0]], m[0]), line)
+            for line in dot.body
+        ]
+        return str(dot.source)
+
+    def legend(self, body: list[str]) -> str:
+        fills = {m[1] for line in body if (m := re.search(r"fillcolor=(\w+)\]$", line))}
+        fills |= {"lightgrey"} if self.nodes else set()
+        summary = counted(len(self.snapshot.nodes), "node") if self.nodes else "no graph"
+        if len(self.outputs) < len(self.snapshot.outputs):
+            summary += f"; {len(self.outputs)} of {len(self.snapshot.outputs):,} outputs shown"
+        entries = [
+            (tag, _X11.get(fill, fill), "ink", meaning)
+            for fill, (tag, meaning) in _LEGEND.items()
+            if fill in fills
+        ]
+        return legend_table(summary, entries)
+
+
+def _make_dot(outputs: tuple[Any, ...], params: dict[str, Any], depth: int) -> Any:
+    limit = sys.getrecursionlimit()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # torchviz uses distutils, which is deprecated
+        from torchviz import make_dot
+
+        # It recurses once for each node on a path. Python-to-Python calls use no C stack.
+        sys.setrecursionlimit(limit + depth)
+        try:
+            return make_dot(outputs, params=params)
+        finally:
+            sys.setrecursionlimit(limit)

@@ -1,0 +1,42 @@
+"""How the pictures write names, shapes, sizes and counts."""
+
+from gradschool.graphs.snapshot import Shape, TensorInfo
+
+_MAX_NAME = 44
+
+
+def printable(text: str, limit: int = _MAX_NAME) -> str:
+    """One line of bounded length, with nothing in it that XML forbids."""
+    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2 - 1]}…{text[-(limit // 2) :]}"
+
+
+def names_of(tensor: TensorInfo) -> str:
+    """Up to three names for the one tensor, or nothing."""
+    return printable(", ".join(tensor.names[:3]))
+
+
+def shape_text(shape: Shape) -> str:
+    sizes = ["*" if size is None else str(size) for size in shape]
+    return f"({', '.join(sizes)}{',' if len(sizes) == 1 else ''})"
+
+
+def type_text(tensor: TensorInfo) -> str:
+    """The shape, then whatever differs from a dense float32 tensor on the CPU."""
+    dtype = [] if tensor.dtype == "float32" else [tensor.dtype]
+    return " ".join([shape_text(tensor.shape), *dtype, *map(printable, tensor.traits)])
+
+
+def bytes_text(count: int) -> str:
+    size = float(count)
+    for unit in ("B", "KiB", "MiB"):
+        if size < 1024:
+            return f"{size:.0f} {unit}" if unit == "B" or size >= 100 else f"{size:.3g} {unit}"
+        size /= 1024
+    return f"{size:.3g} GiB"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"

@@ -1,0 +1,235 @@
+"""Write an xray as DOT source, and as plain text."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from gradschool.graphs.cards import Card, Row, Sheet, make_sheet
+from gradschool.graphs.folding import Folding, fold
+from gradschool.graphs.picture import Picture
+from gradschool.graphs.snapshot import Edge, Snapshot
+from gradschool.graphs.style import FONT, cell, light, table, text_width
+
+_TITLE, _TEXT, _SMALL = 12, 11, 10
+_GAP, _INSET = 9, 4
+_NOTEBOOK_WIDTH = 1000
+
+# A row's background, and the colour of its tag.
+_ROW_COLOURS = {
+    "plain": ("", "quiet"),
+    "quiet": ("", "quiet"),
+    "saved": ("saved", "saved_ink"),
+    "packed": ("saved", "saved_ink"),
+    "attribute": ("saved", "saved_ink"),
+    "stale": ("stale", "stale_ink"),
+    "bad": ("stale", "stale_ink"),
+    "freed": ("freed", "quiet"),
+    "named": ("named", "named_ink"),
+    "output": ("output", "output_ink"),
+    "mark": ("mark", "mark_ink"),
+}
+# A card's style, fill and outline. Tensors have corners and operations are round.
+_CARD_STYLES = {
+    "leaf": ("filled", "leaf", "leaf_line"),
+    "node": ("filled,rounded", "node", "line"),
+    "fold": ("filled,rounded,dashed", "paper", "line"),
+    "loose": ("filled", "paper", "line"),
+}
+_ROW_LEGEND = {
+    "saved": ("saved", "kept for backward, at version v"),
+    "stale": ("STALE", "changed since it was saved"),
+    "freed": ("freed", "released by an earlier backward"),
+    "packed": ("hooked", "held by a hook: no version check"),
+    "attribute": ("on ctx", "an attribute: no version check"),
+    "named": ("makes", "a tensor with this grad_fn"),
+    "output": ("output", "the tensor that you asked about"),
+}
+
+
+def xray_of(
+    snapshot: Snapshot,
+    marks: Mapping[int, str] | None = None,
+    tensor_marks: Mapping[int, str] | None = None,
+    *,
+    unfolded: bool = False,
+) -> Picture:
+    """The xray of a snapshot. The marks map node ids and tensor ids to short notes."""
+    marks, tensor_marks = dict(marks or {}), dict(tensor_marks or {})
+    makers = (snapshot.tensors[tensor].node for tensor in tensor_marks)
+    folding = fold(snapshot, [*marks, *(n for n in makers if n is not None)], unfolded=unfolded)
+    sheet = make_sheet(snapshot, folding, marks, tensor_marks)
+    return Picture(
+        to_dot(snapshot, folding, sheet),
+        to_text(folding, sheet),
+        themed=True,
+        unfold=partial(xray_of, snapshot, marks, tensor_marks, unfolded=True)
+        if folding.is_folded
+        else None,
+    )
+
+
+def to_text(folding: Folding, sheet: Sheet) -> str:
+    producers: dict[int, list[str]] = {}
+    for producer, consumer in folding.links:
+        producers.setdefault(consumer, []).append(sheet.cards[producer].title)
+    lines = [sheet.summary]
+    for i, card in enumerate(sheet.cards):
+        inputs = f"<- {', '.join(producers[i])}" if i in producers else ""
+        lines.append("  ".join(filter(None, (card.title, card.aside, inputs))))
+        tag = ""
+        for row in card.rows:
+            tag = row.tag or " " * len(tag)
+            lines.append("    " + "  ".join(filter(None, (tag, row.text, row.aside))))
+    return "\n".join(lines)
+
+
+def to_dot(snapshot: Snapshot, folding: Folding, sheet: Sheet, *, backward: bool = False) -> str:
+    """Card `i` has the id `card-i`, and an arrow `link-producer-consumer-number`.
+
+    With `backward` the arrows point the way that gradients go, and the legend is left out.
+    """
+    labels = [_label(card) for card in sheet.cards]
+    direction = _direction(folding, [width for _, width in labels])
+    legend = "" if backward else f", label=<{_legend(sheet)}>, labelloc=b"
+    lines = [
+        "digraph xray {",
+        f'graph [rankdir={direction}, ranksep=0.28, nodesep=0.22, pad=0.14, fontname="{FONT}", '
+        f'bgcolor="{light("paper")}"{legend}]',
+        f'node [shape=box, margin="0.07,0.055", width=0, height=0, fontname="{FONT}"]',
+        f'edge [color="{light("line")}", fontcolor="{light("quiet")}", fontname="{FONT}", '
+        f"fontsize={_SMALL}, arrowsize=0.65, penwidth=1.2, dir={'back' if backward else 'forward'}]",
+    ]
+    for i, (card, (label, _)) in enumerate(zip(sheet.cards, labels, strict=True)):
+        lines.append(f'c{i} [id="card-{i}", {_outline(card)}, label=<{label}>]')
+    for (producer, consumer), edges in folding.links.items():
+        single = len(folding.groups[producer]) == 1
+        for number, text in enumerate(_arrow_labels(snapshot, edges, single)):
+            label = f', label=" {text}"' if text else ""
+            lines.append(
+                f'c{producer} -> c{consumer} [id="link-{producer}-{consumer}-{number}"{label}]'
+            )
+    for first, second in sheet.shared:
+        in_graph = max(first, second) < len(folding.groups)
+        lines.append(
+            f"c{first} -> c{second} [style=dotted, dir=none, penwidth=1.6, "
+            f"constraint={str(not in_graph).lower()}]"
+        )
+    return "\n".join([*lines, "}", ""])
+
+
+def _arrow_labels(snapshot: Snapshot, edges: list[Edge], from_one_node: bool) -> list[str]:
+    """One arrow for each of a few edges, as in `x * x`, and one arrow for many."""
+    if len(edges) > 2:
+        return [f"{len(edges):,} edges"]
+    several = from_one_node and len(snapshot.nodes[edges[0].producer].shapes) > 1
+    return [f"[{edge.output_nr}]" if several else "" for edge in edges]
+
+
+def _direction(folding: Folding, widths: list[int]) -> str:
+    """Downwards, unless that is too wide for a notebook and sideways is narrower."""
+    depths = [0] * len(widths)
+    for producer, consumer in sorted(folding.links, key=lambda link: -link[1]):
+        depths[producer] = max(depths[producer], depths[consumer] + 1)
+    rows: Counter[int] = Counter()
+    columns: Counter[int] = Counter()
+    for depth, width in zip(depths, widths, strict=True):
+        rows[depth] += width + 26
+        columns[depth] = max(columns[depth], width + 40)
+    downwards = max(rows.values(), default=0)
+    return "LR" if downwards > max(_NOTEBOOK_WIDTH, columns.total()) else "TB"
+
+
+def _outline(card: Card) -> str:
+    style, fill, line = _CARD_STYLES[card.kind]
+    kinds = {row.kind for row in card.rows}
+    alarm = "mark_ink" if "mark" in kinds else "stale_ink" if "stale" in kinds else ""
+    return (
+        f'style="{style}", fillcolor="{light(fill)}", color="{light(alarm or line)}", '
+        f"penwidth={2.2 if alarm else 1}"
+    )
+
+
+def _label(card: Card) -> tuple[str, int]:
+    """The card's table, and its width."""
+    tags = max((text_width(row.tag, _TEXT) + _GAP for row in card.rows if row.tag), default=0)
+    indents = list(_indents(card.rows, tags))
+    needed = [text_width(card.title, _TITLE) + _aside_width(card.aside)]
+    needed += [
+        indent + text_width(row.text, _TEXT) + _aside_width(row.aside)
+        for row, indent in zip(card.rows, indents, strict=True)
+    ]
+    width = max(needed)
+    title = cell(card.title, width - _aside_width(card.aside), _TITLE, bold=True)
+    blocks: list[tuple[str, list[str]]] = [("", [_line(title, card.aside)])]
+    for previous, row, indent in zip([None, *card.rows], card.rows, indents, strict=False):
+        fill, accent = _ROW_COLOURS[row.kind]
+        ink = "quiet" if row.kind in ("quiet", "freed") else "ink"
+        cells = cell(row.tag, indent, _TEXT, accent, bold=bool(fill)) if indent else ""
+        cells += cell(row.text, width - indent - _aside_width(row.aside), _TEXT, ink)
+        if row.tag or previous is None or previous.kind != row.kind:
+            blocks.append((fill, []))
+        blocks[-1][1].append(_line(cells, row.aside))
+    rows = [
+        f"<td{f' bgcolor={_quoted(fill)}' if fill else ''}>{table(lines)}</td>"
+        for fill, lines in blocks
+    ]
+    return table(rows, spacing=1), width + 2 * _INSET
+
+
+def _quoted(colour: str) -> str:
+    return f'"{light(colour)}"'
+
+
+def _indents(rows: list[Row], tags: int) -> Iterator[int]:
+    """A row without a tag lines up under the text above it, if that has one."""
+    indent = 0
+    for row in rows:
+        indent = tags if row.tag else indent
+        yield indent
+
+
+def _aside_width(aside: str) -> int:
+    return text_width(aside, _TEXT) + _GAP if aside else 0
+
+
+def _line(cells: str, aside: str) -> str:
+    inset = f'<td width="{_INSET}"></td>'
+    if aside:
+        cells += f'<td width="{_GAP}"></td>' + cell(aside, text_width(aside, _TEXT), _TEXT, "quiet")
+    return f"<td>{table([inset + cells + inset])}</td>"
+
+
+def _legend(sheet: Sheet) -> str:
+    cards = {card.kind for card in sheet.cards}
+    rows = {row.kind for card in sheet.cards for row in card.rows}
+    entries = [
+        entry
+        for kind, entry in (
+            ("leaf", ("leaf", "leaf", "leaf_line", "its AccumulateGrad fills .grad")),
+            ("node", ("node", "node", "quiet", "backward runs against the arrows")),
+            ("fold", ("folded", "node", "quiet", ".unfolded() shows every node")),
+            ("loose", ("tensor", "node", "quiet", "outside this graph")),
+        )
+        if kind in cards
+    ]
+    entries += [
+        (tag, *_ROW_COLOURS[kind], meaning)
+        for kind, (tag, meaning) in _ROW_LEGEND.items()
+        if kind in rows
+    ]
+    if sheet.shared:
+        entries.append(("......", "", "quiet", "shared storage"))
+    return legend_table(sheet.summary, [(t, f and light(f), i, m) for t, f, i, m in entries])
+
+
+def legend_table(summary: str, entries: list[tuple[str, str, str, str]]) -> str:
+    """A line of summary, then two columns of (tag, its fill, its ink, its meaning)."""
+    tag_width = max(text_width(f" {tag} ", _SMALL) for tag, *_ in entries)
+    cells = [
+        cell(f" {tag}", tag_width, _SMALL, ink, bold=True, fill=fill)
+        + cell(f" {meaning}", text_width(f" {meaning} ", _SMALL), _SMALL, "quiet")
+        for tag, fill, ink, meaning in entries
+    ]
+    key = table(["".join(cells[i : i + 2]) for i in range(0, len(cells), 2)], spacing=2)
+    head = table([cell(summary, text_width(summary, _TEXT), _TEXT)])
+    return table(['<td height="8"></td>', f"<td>{head}</td>", f"<td>{key}</td>"])
