@@ -1,0 +1,6 @@
+"""The gradschool course: what a lesson's cells call, and the grader behind them."""
+
+from gradschool_grader.exercises.cells import check, hint, raises, warns
+from gradschool_grader.learner.cells import progress, submit
+
+__all__ = ["check", "hint", "progress", "raises", "submit", "warns"]

@@ -1,0 +1,1 @@
+"""The checks and hints: one module for each lesson, named `lessonNN_slug`."""

@@ -1,0 +1,9 @@
+"""The error for anything that the person at the keyboard can put right."""
+
+
+class CourseError(Exception):
+    """Names a cause in plain words. It is shown as it is, with no traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of a traceback."""
+        return str(self).splitlines()

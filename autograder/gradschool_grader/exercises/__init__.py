@@ -1,0 +1,1 @@
+"""How an exercise is declared, checked and reported."""

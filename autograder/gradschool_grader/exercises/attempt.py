@@ -1,0 +1,36 @@
+"""The run of a check that is in progress, which the `expect` vocabulary reports into."""
+
+import inspect
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import CodeType
+
+
+class NotAttempted(Exception):
+    """The answer is still as it was released."""
+
+
+@dataclass
+class Attempt:
+    files: set[str] = field(default_factory=set)  # the cells that define the answer
+    tried: str = ""  # the latest call into the answer, as the learner would write it
+
+
+current: ContextVar[Attempt] = ContextVar("attempt")
+
+
+def code_objects(answer: object) -> Iterator[CodeType]:
+    """The code of a function, of what a decorator or numba wraps, or of a class's methods."""
+    if inspect.isclass(answer):
+        for member in vars(answer).values():
+            if not inspect.isclass(member):
+                yield from code_objects(member)
+    elif inspect.isfunction(answer) and not hasattr(answer, "__wrapped__"):
+        yield answer.__code__
+    else:
+        # `fn` is where the CUDA simulator keeps a kernel's function.
+        for wrapper_attribute in ("__wrapped__", "py_func", "fn"):
+            if (inner := getattr(answer, wrapper_attribute, None)) is not None:
+                yield from code_objects(inner)
+                return

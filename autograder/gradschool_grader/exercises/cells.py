@@ -1,0 +1,108 @@
+"""What a lesson's cells call: `check`, `hint`, `raises` and `warns`."""
+
+import inspect
+import textwrap
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from gradschool_grader.errors import CourseError
+from gradschool_grader.exercises.exercise import find_exercise
+
+if TYPE_CHECKING:
+    from gradschool_grader.exercises.running import Verdict
+
+NO_ERROR = "No error this time."
+NO_WARNING = "No warning this time."
+
+_hints_shown: Counter[str] = Counter()
+
+
+class CheckFailed(CourseError, AssertionError):
+    """Raised by `check`, so that nbgrader sees a failed test."""
+
+    def __init__(self, verdict: "Verdict") -> None:
+        super().__init__(str(verdict))
+        self.verdict = verdict
+
+
+def check(number: str) -> None:
+    """Check the caller's answer to an exercise, such as "2.3". Raises unless it is right."""
+    # Imported here because it loads torch, which the command line mostly does without.
+    from gradschool_grader.exercises.running import run_check
+
+    caller = inspect.stack(0)[1].frame
+    verdict = run_check(find_exercise(number), {**caller.f_globals, **caller.f_locals})
+    if not verdict.passed:
+        if verdict.graph is not None:
+            from IPython.display import display
+
+            display(verdict.graph)
+        raise CheckFailed(verdict)
+    print(verdict)
+
+
+def hint(number: str, step: int | None = None) -> None:
+    """Show the hints to an exercise: one more each call, or up to `step` (1 to 3)."""
+    from IPython.display import display
+
+    hints = find_exercise(number).hints
+    if step is None:
+        step = _hints_shown[number] = min(_hints_shown[number] + 1, len(hints))
+    elif step not in range(1, len(hints) + 1):
+        raise CourseError(f"Exercise {number} has hints 1 to {len(hints)}, not {step!r}.")
+    parts = [f"**Hint {n} of {len(hints)}.** {text}" for n, text in enumerate(hints[:step], 1)]
+    if step < len(hints):
+        parts.append("Run this again for the next one.")
+    text = "\n\n".join(parts)
+    display({"text/markdown": text, "text/plain": text}, raw=True)
+
+
+@contextmanager
+def raises(part: str) -> Iterator[None]:
+    """Print the error that a block is meant to raise, so that the notebook can run on.
+
+    `part` is a piece of its text. Any other error is raised as usual. Warnings are printed too.
+
+    >>> with raises("division"):
+    ...     1 / 0
+    ZeroDivisionError: division by zero
+    """
+    try:
+        with _warnings_printed():
+            yield
+    except Exception as error:
+        text = f"{type(error).__name__}: {error}"
+        if part not in text:
+            raise
+        _print_wrapped(text)
+    else:
+        print(NO_ERROR)
+
+
+@contextmanager
+def warns(part: str) -> Iterator[None]:
+    """Print the warning that a block is meant to give. `part` is a piece of its text."""
+    with _warnings_printed() as texts:
+        yield
+    if not any(part in text for text in texts):
+        print(NO_WARNING)
+
+
+@contextmanager
+def _warnings_printed() -> Iterator[list[str]]:
+    texts: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            yield texts
+        finally:
+            texts += dict.fromkeys(f"{w.category.__name__}: {w.message}" for w in caught)
+            for text in texts:
+                _print_wrapped(text.partition(" (Triggered internally")[0])
+
+
+def _print_wrapped(text: str) -> None:
+    print("\n".join(textwrap.fill(line, 96) for line in text.splitlines()))

@@ -1,0 +1,84 @@
+"""Calling an answer, and failing."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+
+from gradschool import xray
+from gradschool_grader.exercises.attempt import NotAttempted, current
+from gradschool_grader.exercises.failure import Failure, describe_error, is_stub
+
+
+def fail(what: str, why: str = "", graph: Mapping[str, torch.Tensor] | None = None) -> NoReturn:
+    """Fail the check. `graph` names the tensors to picture, where that shows the fault."""
+    raise Failure(what, why, xray(**graph) if graph else None)
+
+
+def that(
+    holds: object, what: str, why: str = "", graph: Mapping[str, torch.Tensor] | None = None
+) -> None:
+    if not holds:
+        fail(what, why, graph)
+
+
+def trying(description: str) -> None:
+    """Say which input a failure from here on is about. `call` does this for you."""
+    current.get().tried = description
+
+
+@contextmanager
+def errors_mean(
+    meanings: Mapping[str, str] | None = None,
+    doing: str = "It",
+    graph: Mapping[str, torch.Tensor] | None = None,
+) -> Iterator[None]:
+    """Turn an exception into a failure. `meanings` maps part of its text to the misconception."""
+    try:
+        yield
+    except (Failure, NotAttempted):
+        raise
+    except (Exception, SystemExit) as error:
+        if is_stub(error):
+            raise NotAttempted from None
+        failure = describe_error(error, current.get().files, meanings)
+        fail(f"{doing} raised {failure.what}", failure.why, graph)
+
+
+def call(
+    answer: Callable[..., Any],
+    *args: Any,
+    errors: Mapping[str, str] | None = None,
+    note: str = "",
+    **kwargs: Any,
+) -> Any:
+    """Call the answer, noting the call (and `note`, if the input is special) for any failure."""
+    owner = getattr(answer, "__self__", None)
+    name = getattr(answer, "__name__", type(answer).__name__)
+    if isinstance(owner, type):
+        name = f"{owner.__name__}.{name}"
+    that(callable(answer), f"Expected a function, and found {_brief(answer)}.")
+    shown = [*map(_brief, args), *(f"{key}={_brief(value)}" for key, value in kwargs.items())]
+    trying(f"{name}({', '.join(shown)})" + (f", {note}" if note else ""))
+    with errors_mean(errors):
+        return answer(*args, **kwargs)
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, torch.Tensor | np.ndarray):
+        kind = "tensor" if isinstance(value, torch.Tensor) else "array"
+        dtype = str(value.dtype).removeprefix("torch.")
+        words = ["x".join(map(str, value.shape)) or "scalar"]
+        words += [dtype] if dtype != "float32" else []
+        grad = ", requires grad" if getattr(value, "requires_grad", False) else ""
+        return f"<{' '.join(words)} {kind}{grad}>"
+    if isinstance(value, list | tuple):
+        parts = [*map(_brief, value[:3]), *(["..."] if len(value) > 3 else [])]
+        return f"[{', '.join(parts)}]" if isinstance(value, list) else f"({', '.join(parts)})"
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    if value is None or isinstance(value, int | str | slice | torch.dtype | torch.device):
+        return repr(value)
+    return f"<{getattr(value, '__name__', type(value).__name__).strip('<>')}>"

@@ -1,0 +1,86 @@
+"""Predictions, compared with what torch does when the check runs."""
+
+import ast
+import math
+from collections.abc import Callable, Collection, Mapping
+from textwrap import dedent
+from typing import Any
+
+import numpy as np
+import torch
+
+from gradschool_grader.exercises.attempt import NotAttempted
+from gradschool_grader.exercises.expect.calls import fail, that
+from gradschool_grader.exercises.expect.values import show
+
+
+def evaluate(*snippets: str, **names: object) -> Any:
+    """Run a check's own code in a new namespace, and give the value of its last expression.
+
+    A case's key can then be the very code that the learner reads.
+
+    >>> evaluate("x = torch.ones(2)", "x += 1; x.tolist()")
+    [2.0, 2.0]
+    """
+    namespace = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "np": np, **names}
+    *statements, last = ast.parse("\n".join(map(dedent, snippets))).body
+    if not isinstance(last, ast.Expr):
+        raise ValueError("the last snippet must end with an expression")
+    exec(compile(ast.Module(statements, []), "<case>", "exec"), namespace)
+    return eval(compile(ast.Expression(last.value), "<case>", "eval"), namespace)
+
+
+def predictions(
+    predicted: object,
+    observe: Callable[[str], object],
+    cases: Mapping[str, str],
+    choices: Collection[object] = (),
+) -> None:
+    """`predicted[case]` is `observe(case)` for every case.
+
+    `cases` maps each case to what someone who gets it wrong has missed. Only the first wrong case
+    is explained, so that the rest are still predictions.
+    """
+    if not isinstance(predicted, Mapping):
+        fail(f"Expected a dict with a prediction for each case, and found {show(predicted)}.")
+    if all(value is ... for value in predicted.values()):
+        raise NotAttempted
+    if blank := [case for case in cases if predicted.get(case, ...) is ...]:
+        fail(
+            f"There is no prediction for {', '.join(f'`{case}`' for case in blank)}.",
+            "Replace every `...`, and leave the keys as they are.",
+        )
+    for case in cases if choices else ():
+        that(
+            any(_same(predicted[case], choice) for choice in choices),
+            f"For `{case}` you wrote {show(predicted[case])}. "
+            f"Choose from {', '.join(map(repr, choices))}.",
+        )
+    observed = {case: _plain(observe(case)) for case in cases}
+    if wrong := [case for case in cases if not _same(predicted[case], observed[case])]:
+        case = wrong[0]
+        fail(
+            f"{len(cases) - len(wrong)} of {len(cases)} predictions agree with torch.\n"
+            f"For `{case}` you said {show(predicted[case])}; torch says {show(observed[case])}.",
+            cases[case],
+        )
+
+
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, torch.Tensor | np.ndarray | np.generic) else value
+
+
+def _same(said: object, seen: object) -> bool:
+    said = _plain(said)
+    if isinstance(seen, str):
+        return isinstance(said, str) and said.strip().casefold() == seen.casefold()
+    if isinstance(seen, list | tuple):
+        if not isinstance(said, list | tuple) or len(said) != len(seen):
+            return False
+        return all(map(_same, said, seen))
+    if isinstance(seen, set | frozenset) and isinstance(said, list | tuple | dict):
+        return set(said) == seen  # `{}` is how most people write an empty set
+    if isinstance(seen, float) and isinstance(said, int | float):
+        both_nan = math.isnan(said) and math.isnan(seen)
+        return both_nan or math.isclose(said, seen, rel_tol=1e-3, abs_tol=1e-6)
+    return bool(said == seen)

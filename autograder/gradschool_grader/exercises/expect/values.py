@@ -1,0 +1,102 @@
+"""Types, shapes and values. Nothing here broadcasts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from gradschool_grader.exercises.expect.calls import fail, that
+
+_NO_RETURN = "A function that ends without `return` gives None."
+
+
+def show(value: object) -> str:
+    """A value in a few characters: a tensor by its first elements."""
+    if not isinstance(value, torch.Tensor):
+        text = repr(value)
+        return text if len(text) <= 80 else f"{text[:77]}..."
+    numbers = [f"{number:.4g}" for number in value.detach().flatten()[:5].tolist()]
+    if value.dim() == 0:
+        return numbers[0]
+    return f"[{', '.join(numbers)}{', ...' if value.numel() > 5 else ''}]"
+
+
+def tensor(value: object, name: str = "The result", why: str = "") -> torch.Tensor:
+    if not isinstance(value, torch.Tensor):
+        if value is None:
+            fail(f"{name} is None, where a tensor was expected.", why or _default_for_none(name))
+        fail(f"{name} is of type {type(value).__name__}, where a tensor was expected.", why)
+    return value
+
+
+def items(value: object, count: int, name: str = "The result", why: str = "") -> Sequence[Any]:
+    """A tuple or list of exactly `count` things."""
+    if not isinstance(value, tuple | list):
+        found = "None" if value is None else f"of type {type(value).__name__}"
+        why = why or (_default_for_none(name) if value is None else "")
+        fail(f"{name} is {found}, where a tuple or list of {count} was expected.", why)
+    that(len(value) == count, f"{name} has {len(value)} items, where {count} were expected.", why)
+    return value
+
+
+def close(got: object, want: torch.Tensor, tolerance: float | None = None) -> bool:
+    """Whether `got` is a tensor with the shape and, up to rounding, the values of `want`."""
+    if not isinstance(got, torch.Tensor) or got.shape != want.shape:
+        return False
+    return bool(_agreement(got, want, tolerance).all())
+
+
+def values(
+    got: object,
+    want: torch.Tensor,
+    name: str = "The result",
+    why: str = "",
+    *,
+    mistakes: Mapping[str, torch.Tensor] | None = None,
+    tolerance: float | None = None,
+) -> torch.Tensor:
+    """`got` has the shape, dtype and values of `want`.
+
+    `mistakes` maps a misconception to the value that it would give. `why` is for any other value.
+    """
+    got = tensor(got, name)
+    if not close(got, want, tolerance):
+        known = (mistakes or {}).items()
+        why = next((reason for reason, value in known if close(got, value, tolerance)), why)
+        if got.shape != want.shape:
+            fail(f"{name} has shape {tuple(got.shape)}; expected {tuple(want.shape)}.", why)
+        differs = ~_agreement(got, want, tolerance)
+        if want.dim() == 0:
+            fail(f"{name} is {show(got)}; expected {show(want)}.", why)
+        first = tuple(differs.nonzero()[0].tolist())
+        fail(
+            f"{name} differs in {int(differs.sum())} of {want.numel()} elements. "
+            f"At {list(first)} it is {got[first].item():.6g}; expected {want[first].item():.6g}.",
+            why,
+        )
+    that(
+        got.dtype == want.dtype,
+        f"{name} has dtype {got.dtype}; expected {want.dtype}.",
+        "New tensors are float32 unless told otherwise. Take the dtype from an input.",
+    )
+    return got
+
+
+def _agreement(got: torch.Tensor, want: torch.Tensor, tolerance: float | None) -> torch.Tensor:
+    if not (want.is_floating_point() or want.is_complex()):
+        return got.detach().cpu() == want.cpu()
+    if tolerance is None:
+        doubles = (torch.float64, torch.complex128)
+        tolerance = 1e-8 if got.dtype in doubles and want.dtype in doubles else 1e-4
+    ours, theirs = (
+        x.detach().cpu().to(torch.complex128).resolve_conj().numpy() for x in (got, want)
+    )
+    # Rounding error in a sum is relative to its largest terms, not to each element of the result.
+    scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0.0) or 1.0
+    agree = np.isclose(ours, theirs, tolerance, tolerance * scale / 10, equal_nan=True)
+    return torch.as_tensor(agree)
+
+
+def _default_for_none(name: str) -> str:
+    return _NO_RETURN if name == "The result" else ""

@@ -1,0 +1,66 @@
+"""What a check raises when an answer is wrong, and the words for an error in an answer."""
+
+import linecache
+import traceback
+from collections.abc import Collection, Mapping
+from textwrap import shorten
+
+# Part of an error's text, and what it usually means in an answer.
+_MEANINGS = {
+    "modified by an inplace operation": (
+        "A tensor that backward needs was written in place after an operation had saved it."
+    ),
+    "leaf Variable that requires grad is being used in an in-place": (
+        "A leaf that requires grad, or a view of one, may be written only under torch.no_grad()."
+    ),
+    "backward through the graph a second time": (
+        "The first backward pass freed the tensors that this part of the graph had saved."
+    ),
+    "does not require grad and does not have a grad_fn": (
+        "The tensor has no graph: nothing that it came from requires grad, or the link was cut."
+    ),
+    "implicitly created only for scalar outputs": (
+        "Backward from a tensor of several elements needs an upstream gradient of the same shape."
+    ),
+    "not have been used in the graph": (
+        "The output was not computed from the tensor whose gradient was asked for."
+    ),
+    "can't optimize a non-leaf Tensor": (
+        "An optimizer takes leaves, and this tensor is the result of a recorded operation."
+    ),
+    "change requires_grad flags of leaf variables": (
+        "A tensor with a grad_fn takes requires_grad from its inputs; the flag cannot be set."
+    ),
+    "numpy() on Tensor that requires grad": (
+        "NumPy is outside the graph, so torch wants an explicit detach() first."
+    ),
+    "nference tensor": "A tensor made under inference_mode can never take part in a graph.",
+}
+
+
+class Failure(Exception):
+    """`what` was observed and `why` is the likely misconception. `graph` pictures the fault."""
+
+    def __init__(self, what: str, why: str = "", graph: object = None) -> None:
+        super().__init__(what)
+        self.what, self.why, self.graph = what, why, graph
+
+
+def describe_error(
+    error: BaseException, files: Collection[str], meanings: Mapping[str, str] | None = None
+) -> Failure:
+    """Put an exception in a few lines, pointing at its last line in one of the learner's files."""
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    # torch appends advice about anomaly mode, which would bury the sentence that matters.
+    what = shorten(text.partition(" Hint: ")[0][:2000], 400, placeholder=" ...")
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if (file := frame.f_code.co_filename) in files:
+            what += f"\nat line {line} of your cell: {linecache.getline(file, line).strip()}"
+            break
+    known = [*(meanings or {}).items(), *_MEANINGS.items()]
+    return Failure(what, next((why for part, why in known if part in text), ""))
+
+
+def is_stub(error: BaseException) -> bool:
+    """Whether this is the released cell's bare `raise NotImplementedError()`; torch's have text."""
+    return isinstance(error, NotImplementedError) and not error.args

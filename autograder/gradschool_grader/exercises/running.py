@@ -1,0 +1,104 @@
+"""Run one exercise's check on the names that a learner has defined."""
+
+import linecache
+import random
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+
+from gradschool_grader.exercises import torch_state
+from gradschool_grader.exercises.attempt import Attempt, NotAttempted, code_objects, current
+from gradschool_grader.exercises.exercise import Exercise
+from gradschool_grader.exercises.failure import Failure, describe_error, is_stub
+from gradschool_grader.lessons.catalog import is_released_answer
+
+_LEFT_CHANGED = (
+    "These settings hold for the whole process, so they would change every later result. "
+    "Set them in a `with` block, which puts them back."
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    exercise: Exercise
+    status: Literal["passed", "not yet", "not attempted yet"]
+    tried: str = ""
+    what: str = ""
+    why: str = ""
+    graph: object = None
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "passed"
+
+    def __str__(self) -> str:
+        number = self.exercise.number
+        body = [f"Tried {self.tried}" if self.tried else "", *self.what.splitlines(), self.why]
+        if self.status == "not yet":
+            body.append(f'Stuck? hint("{number}")')
+        lines = [
+            textwrap.fill(
+                line, 96, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
+            )
+            for line in body
+            if line
+        ]
+        return "\n".join([f"{number} {self.exercise.title}: {self.status}", *lines])
+
+
+def run_check(exercise: Exercise, namespace: Mapping[str, object], seed: int = 0) -> Verdict:
+    """Judge an answer. The random generators and torch's switches are left as they were."""
+    if missing := [name for name in exercise.names if name not in namespace]:
+        what = f"`{missing[0]}` is not defined. Run the answer cell above, and keep that name."
+        return Verdict(exercise, "not attempted yet", what=what)
+    answers = [namespace[name] for name in exercise.names]
+    attempt = Attempt({code.co_filename for answer in answers for code in code_objects(answer)})
+    try:
+        with _in_progress(attempt, seed):
+            exercise.check(*answers)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, NotAttempted) or is_stub(error) or _untouched(exercise, attempt):
+            what = "Write your answer in the cell above and run it, then run this cell again."
+            return Verdict(exercise, "not attempted yet", what=what)
+        if not isinstance(error, Failure):
+            error = describe_error(error, attempt.files)
+            error.what = f"Using your answer raised {error.what}"
+        return Verdict(exercise, "not yet", attempt.tried, error.what, error.why, error.graph)
+    return Verdict(exercise, "passed")
+
+
+@contextmanager
+def _in_progress(attempt: Attempt, seed: int) -> Iterator[None]:
+    if changes := torch_state.restore({"grad mode": True, "default dtype": torch.float32}):
+        raise Failure(
+            f"An earlier line left torch changed: {'; '.join(changes)}. It is back now.",
+            _LEFT_CHANGED,
+        )
+    state, python_rng, numpy_rng = torch_state.read(), random.getstate(), np.random.get_state()
+    token = current.set(attempt)
+    try:
+        with torch.random.fork_rng(devices=[]), warnings.catch_warnings():
+            # To nbgrader any line on stderr is a failed test, and a check provokes warnings.
+            warnings.simplefilter("ignore")
+            torch.default_generator.manual_seed(seed)
+            random.seed(seed)
+            np.random.seed(seed)
+            yield
+    finally:
+        current.reset(token)
+        random.setstate(python_rng)
+        np.random.set_state(numpy_rng)
+        if changes := torch_state.restore(state):
+            raise Failure(f"Your answer left torch changed: {'; '.join(changes)}.", _LEFT_CHANGED)
+
+
+def _untouched(exercise: Exercise, attempt: Attempt) -> bool:
+    """Whether the answer is still the faulty code that the learner was given to repair."""
+    cells = ["".join(linecache.getlines(file)) for file in attempt.files]
+    return bool(cells) and all(is_released_answer(exercise.number, cell) for cell in cells)

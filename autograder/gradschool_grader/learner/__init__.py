@@ -1,0 +1,1 @@
+"""A learner's own side of the course: the workspace, submitting and progress."""

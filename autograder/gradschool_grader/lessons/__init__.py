@@ -1,0 +1,1 @@
+"""Lessons as files: reading notebooks, finding the masters, and generating what learners get."""

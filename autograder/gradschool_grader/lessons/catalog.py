@@ -1,0 +1,122 @@
+"""The master notebooks, and finding one by what a person calls it."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from gradschool_grader.errors import CourseError
+from gradschool_grader.lessons.code import check_number, same_code
+from gradschool_grader.lessons.notebook_file import Cell, Notebook, read_notebook
+from gradschool_grader.lessons.starters import released_code
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+CHECKOUT = None if (_PACKAGE / "solutions").is_dir() else _PACKAGE.parents[1]
+"""The repository that this code runs from. A wheel has none, and carries the masters itself."""
+
+MASTERS = (CHECKOUT or _PACKAGE) / "solutions"
+
+
+@dataclass(frozen=True)
+class Question:
+    """A cell that carries points, with the answer cells that it marks."""
+
+    cell: Cell
+    answers: tuple[Cell, ...]
+    title: str
+
+    @property
+    def id(self) -> str:
+        return self.cell.grade_id
+
+    @property
+    def number(self) -> str | None:
+        return check_number(self.cell.source) if self.cell.is_test else None
+
+
+@dataclass(frozen=True)
+class Lesson:
+    name: str
+    path: Path
+    master: Notebook
+
+    @classmethod
+    def load(cls, path: Path) -> "Lesson":
+        return cls(path.parent.name, path, read_notebook(path))
+
+    @cached_property
+    def title(self) -> str:
+        text = "\n".join(cell.source for cell in self.master.cells if cell.kind == "markdown")
+        heading = re.search(r"^# +(?:\d+\.? +)?(.+)$", text, flags=re.M)
+        return heading[1].strip() if heading else self.name
+
+    @cached_property
+    def version(self) -> str:
+        """Changes whenever a cell does."""
+        return hashlib.sha256(repr(self.master.cells).encode()).hexdigest()[:16]
+
+    @cached_property
+    def questions(self) -> tuple[Question, ...]:
+        questions, answers, heading, fresh = [], list[Cell](), "", True
+        for cell in self.master.cells:
+            if cell.kind == "markdown" and not cell.is_answer:
+                heading = [heading, *re.findall(r"^#{2,} +(.+)$", cell.source, flags=re.M)][-1]
+            if cell.is_answer:
+                # Several tests in a row all mark the answers that came before the first.
+                answers, fresh = [*(answers if fresh else []), cell], True
+            if cell.is_marked:
+                marked = answers if cell.is_test else [cell] if cell.is_answer else []
+                questions.append(Question(cell, tuple(marked), heading.strip() or cell.grade_id))
+                heading, fresh = "", False
+        return tuple(questions)
+
+    @property
+    def max_score(self) -> float:
+        return sum(question.cell.points for question in self.questions)
+
+
+def load_lessons(folder: Path) -> tuple[Lesson, ...]:
+    """Every `NAME/NAME.ipynb` in a folder of masters."""
+    paths = sorted(folder.glob("*/*.ipynb"))
+    return tuple(Lesson.load(path) for path in paths if path.stem == path.parent.name)
+
+
+@cache
+def course_lessons() -> tuple[Lesson, ...]:
+    return load_lessons(MASTERS)
+
+
+def find_lesson(wanted: str, lessons: tuple[Lesson, ...] | None = None) -> Lesson:
+    """By name, number, slug or file name: `02-leaves`, `2`, `leaves` or `02-leaves.ipynb`."""
+    lessons = course_lessons() if lessons is None else lessons
+    key = Path(wanted).name.removesuffix(".ipynb").casefold()
+    exact = [lesson for lesson in lessons if lesson.name.casefold() == key]
+    loose = [
+        lesson
+        for lesson in lessons
+        if key.zfill(2) == (parts := lesson.name.casefold().partition("-"))[0] or key == parts[2]
+    ]
+    if key and len(found := exact or loose) == 1:
+        return found[0]
+    names = ", ".join(lesson.name for lesson in lessons)
+    raise CourseError(f"There is no lesson called {wanted!r}. The lessons are: {names}.")
+
+
+def is_untouched(master_cell: Cell, source: str) -> bool:
+    """Whether `source` is still what the learner was given for this answer cell."""
+    if master_cell.kind != "code":
+        return source.strip() in ("", "YOUR ANSWER HERE")
+    return same_code(source, "") or same_code(source, released_code(master_cell.source))
+
+
+def is_released_answer(number: str, source: str) -> bool:
+    """`is_untouched`, for an exercise of the course that is known by its number."""
+    return bool(source.strip()) and any(
+        is_untouched(answer, source)
+        for lesson in course_lessons()
+        for question in lesson.questions
+        if question.number == number
+        for answer in question.answers
+    )

@@ -1,0 +1,45 @@
+"""From a master to the learner's notebook, through nbgrader's own preprocessors."""
+
+from typing import Any
+
+import nbformat
+from nbformat import NotebookNode
+from nbgrader.converters import GenerateAssignment
+from nbgrader.nbgraderformat import ValidationError
+from nbgrader.preprocessors import ClearSolutions, InstantiateTests, SaveCells
+
+from gradschool_grader.errors import CourseError
+from gradschool_grader.lessons.catalog import Lesson
+from gradschool_grader.lessons.starters import open_starters
+
+
+class ClearSolutionsKeepStarters(ClearSolutions):
+    """nbgrader's `ClearSolutions`, except that a solution with a starter becomes that starter."""
+
+    def _replace_solution_region(self, cell: NotebookNode, language: str) -> bool:
+        original, cell.source = cell.source, open_starters(cell.source)
+        return super()._replace_solution_region(cell, language) or cell.source != original
+
+
+GENERATE_STEPS = [
+    ClearSolutionsKeepStarters if step is ClearSolutions else step
+    for step in GenerateAssignment.preprocessors.default()
+]
+"""The value for `GenerateAssignment.preprocessors`."""
+
+
+def release(lesson: Lesson) -> NotebookNode:
+    """What `nbgrader generate_assignment` gives with our configuration, without a gradebook."""
+    notebook = nbformat.read(lesson.path, as_version=4)
+    resources: dict[str, Any] = {"nbgrader": {"assignment": lesson.name, "notebook": lesson.name}}
+    try:
+        for step in GENERATE_STEPS:
+            if step not in (InstantiateTests, SaveCells):  # these need a kernel and a gradebook
+                notebook, resources = step().preprocess(notebook, resources)
+    except (RuntimeError, ValueError, ValidationError) as error:
+        raise CourseError(f"{lesson.path} cannot be released: {error}") from error
+    return notebook
+
+
+def notebook_text(notebook: NotebookNode) -> str:
+    return nbformat.writes(notebook) + "\n"

@@ -1,0 +1,50 @@
+"""Starters: code that the learner gets in place of a solution, to fill in or to repair.
+
+In a master, a starter is a block of comments straight after the solution that it replaces:
+
+    ### BEGIN SOLUTION
+    scale = 2
+    ### END SOLUTION
+    ### BEGIN STARTER
+    # scale = ...
+    ### END STARTER
+
+So the master runs as it is, and nbgrader without our configuration still releases no solution.
+"""
+
+import re
+
+_STARTER = re.compile(
+    r"^[ \t]*#+ *BEGIN SOLUTION.*\n"
+    r"(?:(?!.*END SOLUTION).*\n)*"
+    r".*END SOLUTION.*\n"
+    r"[ \t]*#+ *BEGIN STARTER.*\n"
+    r"(?P<starter>(?:[ \t]*(?:#.*)?\n)*?)"
+    r"[ \t]*#+ *END STARTER.*\n?",
+    re.MULTILINE,
+)
+_SOLUTION = re.compile(
+    r"^([ \t]*).*BEGIN SOLUTION.*\n(?:.*\n)*?.*END SOLUTION.*$",
+    re.MULTILINE,
+)
+
+
+def open_starters(source: str) -> str:
+    """Replace each solution that has a starter with that starter, uncommented."""
+    opened = _STARTER.sub(
+        lambda match: re.sub(r"^([ \t]*)# ?", r"\1", match["starter"], flags=re.MULTILINE), source
+    )
+    if "BEGIN STARTER" in opened or "END STARTER" in opened:
+        raise ValueError(
+            "a STARTER block must come straight after END SOLUTION and hold only comment lines"
+        )
+    return (
+        re.sub(r"[ \t]+$", "", opened, flags=re.MULTILINE).rstrip() if opened != source else source
+    )
+
+
+def released_code(source: str) -> str:
+    """An answer cell as the learner first sees it, up to comments."""
+    if "BEGIN SOLUTION" not in source:
+        return "raise NotImplementedError()"
+    return _SOLUTION.sub(r"\1raise NotImplementedError()", open_starters(source))
