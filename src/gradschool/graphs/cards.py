@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gradschool.graphs.folding import Folding
-from gradschool.graphs.snapshot import Node, Saved, Snapshot, TensorInfo
+from gradschool.graphs.snapshot import Node, Saved, SavedState, Snapshot, TensorInfo
 from gradschool.graphs.wording import (
     bytes_text,
     counted,
@@ -26,12 +26,12 @@ RowKind = Literal[
 _MAX_ROWS = 5
 _MAX_LOOSE_OUTPUTS = 12
 _MAX_ALIASES = 4
-_SAVED_TAGS = {
-    "ok": "saved",
-    "stale": "STALE",
-    "freed": "freed",
-    "packed": "hooked",
-    "attribute": "on ctx",
+SAVED_ROWS: dict[SavedState, tuple[RowKind, str]] = {
+    "ok": ("saved", "saved"),
+    "stale": ("stale", "STALE"),
+    "freed": ("freed", "freed"),
+    "packed": ("packed", "hooked"),
+    "attribute": ("attribute", "on ctx"),
 }
 
 
@@ -42,6 +42,8 @@ class Row:
     """Empty for a row that continues the one above."""
     text: str
     aside: str = ""
+    grad_of: int | None = None
+    """The tensor whose `.grad` the row shows."""
 
 
 @dataclass
@@ -88,11 +90,12 @@ def _summary(snapshot: Snapshot) -> str:
     parts = [counted(len(snapshot.nodes), "node")]
     total, own = snapshot.saved_bytes, snapshot.activation_bytes
     if total:
-        of_leaves = f", {bytes_text(total - own)} of it in leaves" if own < total else ""
+        share = bytes_text(total - own) if own else "all"
+        of_leaves = f", {share} of it in leaves" if own < total else ""
         parts.append(f"saved tensors hold {bytes_text(total)}{of_leaves}")
-    elif not states:
-        parts.append("no saved tensors in view")
-    parts += [f"{states[state]:,} {state}" for state in ("stale", "freed") if states[state]]
+    parts += [
+        f"{count:,} {state}" for state, count in states.items() if state in ("stale", "freed")
+    ]
     return "; ".join(parts)
 
 
@@ -151,9 +154,8 @@ class _Writer:
         return Card("node", printable(node.name), aside, rows)
 
     def saved_rows(self, saved: Saved) -> list[Row]:
-        kind: RowKind = "saved" if saved.state == "ok" else saved.state
-        tag, text = _SAVED_TAGS[saved.state], printable(saved.slot)
-        text = text.replace("saved_tensors[", "[").removeprefix("ctx.")
+        kind, tag = SAVED_ROWS[saved.state]
+        text = printable(saved.slot).replace("saved_tensors[", "[").removeprefix("ctx.")
         if saved.tensor is None:
             return [Row(kind, tag, text)]
         tensor = self.tensors[saved.tensor]
@@ -176,11 +178,9 @@ class _Writer:
 
     def made_rows(self, tensor: TensorInfo, node: Node) -> list[Row]:
         kind: RowKind = "output" if tensor.id in self.outputs else "named"
-        text = names_of(tensor) or "unnamed"
+        text = " = ".join(filter(None, (names_of(tensor), tensor.scalar))) or "unnamed"
         if len(node.shapes) > 1:
             text = f"[{tensor.output_nr}] {text}"
-        if tensor.scalar:
-            text += f" = {tensor.scalar}"
         rows = [Row(kind, "output" if kind == "output" else "makes", text, self.aside(tensor))]
         rows += self.storage_rows(tensor, kind)
         if tensor.retains_grad:
@@ -193,7 +193,8 @@ class _Writer:
     def grad_rows(self, tensor: TensorInfo) -> list[Row]:
         grad, retained = tensor.grad, "retained" if tensor.retains_grad else ""
         text = "None" if grad is None else grad.text or "filled"
-        return [Row("plain" if grad is None or grad.finite else "bad", ".grad", text, retained)]
+        kind: RowKind = "plain" if grad is None or grad.finite else "bad"
+        return [Row(kind, ".grad", text, retained, tensor.id)]
 
     def storage_rows(self, tensor: TensorInfo, kind: RowKind) -> list[Row]:
         base = None if tensor.base is None else self.tensors[tensor.base]
@@ -226,10 +227,9 @@ class _Writer:
                 names = [f"from {names[0]}", f"to {names[-1]}"]
             rows += [Row("quiet", "", name) for name in names]
         states = Counter(saved.state for node in nodes for saved in node.saved)
-        for state, tag in _SAVED_TAGS.items():
-            if count := states[state]:  # type: ignore[index]
-                kind: RowKind = "saved" if state == "ok" else state  # type: ignore[assignment]
-                rows.append(Row(kind, tag, counted(count, "tensor")))
+        for state, (kind, tag) in SAVED_ROWS.items():
+            if states[state]:
+                rows.append(Row(kind, tag, counted(states[state], "tensor")))
         made = [tensor for node in nodes for tensor in self.made_by.get(node.id, ())]
         if outputs := sum(tensor.id in self.outputs for tensor in made):
             rows.append(Row("output", "output", counted(outputs, "tensor")))
@@ -241,13 +241,16 @@ class _Writer:
         outputs = [i for i in self.snapshot.outputs if self.tensors[i].node is None]
         self.outputs_left_out = max(0, len(outputs) - _MAX_LOOSE_OUTPUTS)
         chosen = [*outputs[:_MAX_LOOSE_OUTPUTS], *(i for i in marked if i not in self.homes)]
-        in_view = [i for i, card in self.homes.items() if len(self.folding.groups[card]) == 1]
+        in_view = [i for i, card in self.homes.items() if self.folding.in_view(card)]
         storages = {storage for i in in_view + chosen for storage in self.tensors[i].storages[:1]}
+        # The base of a slice of data has been named already, and needs no card to itself.
+        bases = {self.tensors[i].base for i in in_view + chosen}
         aliases = [
             tensor.id
             for storage in sorted(storages)
             for tensor in self.named_in.get(storage, ())[:3]
             if tensor.id not in self.homes and tensor.id not in self.outputs
+            if tensor.requires_grad or tensor.id not in bases
         ]
         loose = list(dict.fromkeys(chosen + aliases[:_MAX_ALIASES]))
         self.homes |= {tensor: len(self.folding.groups) + i for i, tensor in enumerate(loose)}

@@ -10,7 +10,8 @@ from gradschool.graphs.snapshot import Edge, Snapshot
 MAX_UNFOLDED = 48
 _MAX_ABREAST = 8
 _ABREAST_WHEN_FOLDED = 3
-_AT_EACH_END = 7
+_AT_EACH_END = 6
+_SHARED_LEAVES = 4
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,21 @@ class Folding:
     @property
     def is_folded(self) -> bool:
         return len(self.groups) < len(self.group_of)
+
+    @property
+    def arrows(self) -> list[list[Edge]]:
+        """The edges behind each arrow: a pair, as in `x * x`, gets two arrows, and more get one."""
+        return [
+            arrow
+            for edges in self.links.values()
+            for arrow in ([edges] if len(edges) > 2 else [[edge] for edge in edges])
+        ]
+
+    def ends_of(self, edge: Edge) -> tuple[int, int]:
+        return self.group_of[edge.producer], self.group_of[edge.consumer]
+
+    def in_view(self, group: int) -> bool:
+        return len(self.groups[group]) == 1
 
 
 def backward_order(snapshot: Snapshot) -> list[int]:
@@ -108,7 +124,7 @@ def _choose(snapshot: Snapshot, order: list[int], depths: list[int], pinned: set
     uses = Counter(
         edge.producer for edge in snapshot.edges if nodes[edge.producer].leaf is not None
     )
-    kept |= {leaf for leaf, count in uses.most_common(_ABREAST_WHEN_FOLDED) if count > 2}
+    kept |= {leaf for leaf, count in uses.most_common(_SHARED_LEAVES) if count > 2}
     abreast = Counter(depths[node] for node in kept)
     for end in (order[::-1], order):
         for node in end[:_AT_EACH_END]:

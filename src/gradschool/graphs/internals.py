@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import BackwardCFunction
 from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils.checkpoint import CheckpointFunction
 
 from gradschool.graphs.snapshot import NodeKind, SavedState, Shape
 
@@ -102,9 +103,24 @@ def _custom_slots(node: LiveNode) -> list[LiveSaved]:
         raws = node._raw_saved_tensors
     except RuntimeError:
         return [LiveSaved("saved_tensors", "freed")] if _uses_saved_tensors(node) else []
-    if getattr(node._forward_cls, "clear_saved_tensors_on_access", False):
+    if clears_on_access(node):
         return _read_group("saved_tensors", raws, None)
     return _read_group("saved_tensors", raws, lambda: node.saved_tensors)
+
+
+def clears_on_access(node: LiveNode) -> bool:
+    """Whether reading the node's saved tensors frees them, even under `retain_graph`."""
+    function = node._forward_cls if isinstance(node, BackwardCFunction) else None
+    return bool(getattr(function, "clear_saved_tensors_on_access", False))
+
+
+def is_reentrant_checkpoint(node: LiveNode) -> bool:
+    return isinstance(node, BackwardCFunction) and node._forward_cls is CheckpointFunction
+
+
+def post_accumulate_hooks(tensor: Tensor) -> dict[Any, Any]:
+    """The live table of the hooks that run once `.grad` is filled."""
+    return tensor._post_accumulate_grad_hooks or {}
 
 
 def _read_group(slot: str, raw: Any, unpack_all: Callable[[], object] | None) -> list[LiveSaved]:

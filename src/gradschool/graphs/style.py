@@ -84,6 +84,10 @@ def dark_rules(scope: str = "") -> str:
     )
 
 
+def css_variables(theme: str) -> str:
+    return "".join(f"--{name}:{getattr(colour, theme)};" for name, colour in COLOURS.items())
+
+
 def finish_svg(svg: str, *, scale: float, themed: bool) -> str:
     """Graphviz's SVG, sized in pixels, with real fonts and without its internal node names."""
     svg = re.sub(r"<!--.*?-->\n?|<title>.*?</title>\n?", "", svg[svg.index("<svg") :], flags=re.S)

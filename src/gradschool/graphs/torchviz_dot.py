@@ -71,7 +71,16 @@ def draw_of(snapshot: Snapshot, *, unfolded: bool = False) -> Picture:
 
 
 def _outputs_in_view(snapshot: Snapshot, folding: Folding) -> list[int]:
-    return ends(snapshot.outputs, 2 if folding.is_folded else 6)
+    """torchviz draws only what leads to an output, so every group with outputs keeps one."""
+    by_group: dict[int | None, list[int]] = {}
+    for output in snapshot.outputs:
+        node = snapshot.tensors[output].node
+        by_group.setdefault(None if node is None else folding.group_of[node], []).append(output)
+    return [
+        output
+        for group, outputs in by_group.items()
+        for output in (ends(outputs, 4) if group is None or folding.in_view(group) else outputs[:1])
+    ]
 
 
 def _escaped(line: str) -> str:
@@ -93,9 +102,9 @@ class _StandIns:
             if tensor.node is not None and tensor.names and tensor.id not in drawn:
                 self.named.setdefault(tensor.node, []).append(tensor.names[0])
         self.nodes = [self.node(group) for group in folding.groups]
-        for (producer, consumer), edges in folding.links.items():
-            arrows = len(edges) if len(edges) <= 2 else 1
-            self.nodes[consumer].next_functions += [(self.nodes[producer], 0)] * arrows
+        for edges in folding.arrows:
+            producer, consumer = folding.ends_of(edges[0])
+            self.nodes[consumer].next_functions.append((self.nodes[producer], 0))
 
     def node(self, group: tuple[int, ...]) -> Any:
         node = self.snapshot.nodes[group[0]]

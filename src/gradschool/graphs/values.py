@@ -1,5 +1,7 @@
 """Say in a few characters what a tensor holds."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -31,20 +33,21 @@ def _summarise_dense(tensor: Tensor, few: int) -> Values:
         return Values("empty")
     if tensor.is_floating_point() and tensor.element_size() < 4:
         tensor = tensor.float()
-    bad = count - int(torch.isfinite(tensor).sum())
     if count <= few and tensor.dim() <= 3:
-        return Values(_listed(tensor.tolist()), finite=not bad)
-    if bad:
+        text = _listed(tensor.tolist())
+        return Values(text, finite="nan" not in text and "inf" not in text)
+    sizes = tensor.abs()
+    largest = float(sizes.max())
+    if not math.isfinite(largest):
         nans = int(tensor.isnan().sum())
-        counts = [f"{n} {word}" for n, word in ((nans, "nan"), (bad - nans, "inf")) if n]
+        infinities = count - nans - int(tensor.isfinite().sum())
+        counts = [f"{n} {word}" for n, word in ((nans, "nan"), (infinities, "inf")) if n]
         return Values(f"{', '.join(counts)} of {count}", finite=False)
     first = tensor[(0,) * tensor.dim()]
     if bool((tensor == first).all()):
         return Values(f"all {_listed(first.item())}")
     # Scaled first, so that an exploding or vanishing gradient does not overflow when squared.
-    sizes = tensor.abs()
-    largest = sizes.max()
-    return Values(f"norm {float(torch.linalg.vector_norm(sizes / largest)) * float(largest):.3g}")
+    return Values(f"norm {float(torch.linalg.vector_norm(sizes / largest)) * largest:.3g}")
 
 
 def _listed(value: object) -> str:

@@ -83,31 +83,38 @@ def to_text(folding: Folding, sheet: Sheet) -> str:
     return "\n".join(lines)
 
 
-def to_dot(snapshot: Snapshot, folding: Folding, sheet: Sheet, *, backward: bool = False) -> str:
-    """Card `i` has the id `card-i`, and an arrow `link-producer-consumer-number`.
+def to_dot(
+    snapshot: Snapshot, folding: Folding, sheet: Sheet, gradients: Mapping[Edge, str] | None = None
+) -> str:
+    """Card `i` gets the id `card-i`, and `folding.arrows[i]` the id `arrow-i`.
 
-    With `backward` the arrows point the way that gradients go, and the legend is left out.
+    With `gradients` the arrows point backward and carry them, and the legend is left out.
     """
     labels = [_label(card) for card in sheet.cards]
     direction = _direction(folding, [width for _, width in labels])
-    legend = "" if backward else f", label=<{_legend(sheet)}>, labelloc=b"
+    legend = f", label=<{_legend(sheet)}>, labelloc=b" if gradients is None else ""
     lines = [
         "digraph xray {",
         f'graph [rankdir={direction}, ranksep=0.28, nodesep=0.22, pad=0.14, fontname="{FONT}", '
         f'bgcolor="{light("paper")}"{legend}]',
         f'node [shape=box, margin="0.07,0.055", width=0, height=0, fontname="{FONT}"]',
         f'edge [color="{light("line")}", fontcolor="{light("quiet")}", fontname="{FONT}", '
-        f"fontsize={_SMALL}, arrowsize=0.65, penwidth=1.2, dir={'back' if backward else 'forward'}]",
+        f"fontsize={_TEXT}, arrowsize=0.65, penwidth=1.2, "
+        f"dir={'forward' if gradients is None else 'back'}]",
     ]
     for i, (card, (label, _)) in enumerate(zip(sheet.cards, labels, strict=True)):
         lines.append(f'c{i} [id="card-{i}", {_outline(card)}, label=<{label}>]')
-    for (producer, consumer), edges in folding.links.items():
-        single = len(folding.groups[producer]) == 1
-        for number, text in enumerate(_arrow_labels(snapshot, edges, single)):
-            label = f', label=" {text}"' if text else ""
-            lines.append(
-                f'c{producer} -> c{consumer} [id="link-{producer}-{consumer}-{number}"{label}]'
-            )
+    for i, edges in enumerate(folding.arrows):
+        producer, consumer = folding.ends_of(edges[0])
+        if len(edges) > 1:
+            text = f"{len(edges):,} edges"
+        elif gradients is not None:
+            text = gradients.get(edges[0], "")
+        else:
+            several = len(snapshot.nodes[edges[0].producer].shapes) > 1
+            text = f"[{edges[0].output_nr}]" if several and folding.in_view(producer) else ""
+        label = f', label="  {text} "' if text else ""
+        lines.append(f'c{producer} -> c{consumer} [id="arrow-{i}"{label}]')
     for first, second in sheet.shared:
         in_graph = max(first, second) < len(folding.groups)
         lines.append(
@@ -115,14 +122,6 @@ def to_dot(snapshot: Snapshot, folding: Folding, sheet: Sheet, *, backward: bool
             f"constraint={str(not in_graph).lower()}]"
         )
     return "\n".join([*lines, "}", ""])
-
-
-def _arrow_labels(snapshot: Snapshot, edges: list[Edge], from_one_node: bool) -> list[str]:
-    """One arrow for each of a few edges, as in `x * x`, and one arrow for many."""
-    if len(edges) > 2:
-        return [f"{len(edges):,} edges"]
-    several = from_one_node and len(snapshot.nodes[edges[0].producer].shapes) > 1
-    return [f"[{edge.output_nr}]" if several else "" for edge in edges]
 
 
 def _direction(folding: Folding, widths: list[int]) -> str:
