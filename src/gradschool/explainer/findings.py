@@ -1,0 +1,98 @@
+"""What `explain` hands back, and how it reads as text."""
+
+import linecache
+import sys
+import textwrap
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+Kind = Literal[
+    "inplace-saved",
+    "inplace-leaf",
+    "non-leaf-grad",
+    "graph-cut",
+    "freed-graph",
+    "graph-retained",
+    "nan-grad",
+    "silent-mutation",
+]
+
+_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Related:
+    """Another line that plays a part in a finding, and the part that it plays."""
+
+    file: str
+    line: int
+    note: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault. `file` and `line` locate its cause, which is seldom where torch raised."""
+
+    kind: Kind
+    file: str
+    line: int
+    message: str
+    fix: str
+    related: list[Related] = field(default_factory=list)
+
+    @property
+    def place(self) -> str:
+        return f"{short_name(self.file)}:{self.line}"
+
+    @property
+    def source(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+    def __str__(self) -> str:
+        lines = [f"{self.kind}   {self.place}   {self.source}".rstrip()]
+        lines += [_paragraph(self.message), _paragraph(f"Fix: {self.fix}")]
+        lines += [f"  See {short_name(r.file)}:{r.line}: {r.note}" for r in self.related]
+        return "\n".join(lines)
+
+
+@dataclass
+class Report:
+    """The outcome of an `explain` block, filled in when the block ends."""
+
+    findings: list[Finding] = field(default_factory=list)
+    """Most important first."""
+    gaps: list[str] = field(default_factory=list)
+    """Errors inside `explain` itself. The program ran on, but a fault may have been missed."""
+
+    def __str__(self) -> str:
+        parts = [str(finding) for finding in self.findings] or ["explain: no autograd fault found"]
+        return "\n\n".join(parts + [gap_line(gap) for gap in self.gaps])
+
+
+def gap_line(gap: str) -> str:
+    return f"explain could not follow part of this program ({gap})"
+
+
+def short_name(file: str) -> str:
+    """A file's name without its folder, or `In[3]` for a notebook cell."""
+    shell = running_shell()
+    label = shell.compile.format_code_name(file) if shell else None
+    return label[1] if label else Path(file).name
+
+
+def running_shell() -> Any:
+    """IPython's shell if this process has one. Never imports IPython."""
+    ipython = sys.modules.get("IPython")
+    return ipython.get_ipython() if hasattr(ipython, "get_ipython") and ipython else None
+
+
+def _paragraph(text: str) -> str:
+    return textwrap.fill(
+        text,
+        _WIDTH,
+        initial_indent="  ",
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

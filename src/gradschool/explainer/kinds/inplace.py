@@ -1,0 +1,215 @@
+"""`inplace-saved` and `inplace-leaf`: the writes that torch refuses, at once or in backward."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from gradschool.explainer import internals, source
+from gradschool.explainer.ledger import Ledger
+from gradschool.explainer.naming import tensor_name
+from gradschool.explainer.pictures import Scene
+from gradschool.explainer.records import Op, Write
+from gradschool.explainer.sites import Site, Spot
+from gradschool.graphs.internals import is_leaf, view_base
+
+if TYPE_CHECKING:
+    from gradschool.explainer.graph import Graph
+
+_VERSIONS = re.compile(r"is at version (\d+); expected version (\d+)")
+_MULTIPLE_VIEWS = re.compile(r"is a view and|view was created")
+
+
+def saver(op: Op, spot: Spot) -> str:
+    """`relu on line 13`."""
+    return f"{op.name} on {op.site.spot.seen_from(spot)}" if op.site else f"an earlier {op.name}"
+
+
+def on_backward_error(ledger: Ledger, graph: "Graph", error: Exception) -> None:
+    text = str(error)
+    versions = _VERSIONS.search(text)
+    if versions is None:
+        return
+    now, saved = int(versions[1]), int(versions[2])
+    op, tensor, write = _find_write(ledger, graph, text, saved, now)
+    needed = graph.run.site.spot
+    if write is None:
+        # The write came before the block, or from a thread or an extension that we cannot see.
+        spot = op.site.spot if op and op.site else needed
+        name = tensor_name(ledger, tensor) if tensor is not None else None
+        message = (
+            f"{saver(op, spot) if op else 'an operation'} saved {f'`{name}`' if name else 'a tensor'} "
+            f"for its backward, and it has changed in place since (version {saved} -> {now}). "
+            "The write happened where `explain` was not watching."
+        )
+        fix = "Put the whole step, from forward to backward, inside the block to see the write."
+        scene = Scene(graph.roots, lambda other: "needs the old value" if other is op else None)
+        ledger.draft("inplace-saved", spot, message, fix, error=error, scene=scene)
+        return
+
+    spot = write.spot
+    name = _target(ledger, write, tensor)
+    who = saver(op, spot) if op else "an operation that wrote into a slice"
+    message = (
+        f"{write.by or 'This'} overwrote {name} (version {saved} -> {now}), which {who} had saved "
+        f"for its backward. The backward pass on {needed.seen_from(spot)} needed the old value."
+    )
+    fix = _fix_saved(ledger, write, tensor, needed)
+    related = [op.site.spot.related(f"{op.name} saved it") if op and op.site else None]
+    if op and op.ran and op.passes < ledger.passes and (link := graph.entry_to(op)):
+        message += " That operation belongs to an earlier step, which this graph still reaches."
+        fix = (
+            f"Detach or recompute what {link.spot.seen_from(spot)} takes from the earlier step, "
+            "and drop `retain_graph=True`."
+        )
+        related.append(link.spot.related("uses a result of the earlier step"))
+    related += [write.site.spot.related("the write ran here"), needed.related("backward failed")]
+    note = f"overwritten on line {spot.line}"
+    scene = Scene(graph.roots, lambda other: note if other is op else None)
+    ledger.draft("inplace-saved", spot, message, fix, related, error=error, scene=scene)
+
+
+def _find_write(
+    ledger: Ledger, graph: "Graph", text: str, saved: int, now: int
+) -> tuple[Op | None, Tensor | None, Write | None]:
+    """The operation whose saved tensor torch complained of, the tensor, and the first write."""
+    headline = text.partition("Hint")[0]
+    for node, op in graph.latest_first():
+        slots = {slot for slot, met in internals.unpack_errors(node) if met.startswith(headline)}
+        stale = [
+            tensor
+            for slot, tensor, _ in internals.saved_tensors(node)
+            if slot in slots and tensor._version == now
+        ]
+        for tensor in sorted(stale, key=lambda t: f"{list(t.shape)}]" not in text):
+            return op, tensor, _write_from(ledger, tensor.untyped_storage(), saved, op)
+    # torch does not show what an operation on a view saved, so go by the versions alone.
+    logs = [log for log in ledger.writes.values() if log[-1].last_version == now]
+    writes = [w for log in logs for w in log if w.first_version <= saved < w.last_version]
+    return None, None, max(writes, key=lambda write: write.last_clock, default=None)
+
+
+def _write_from(ledger: Ledger, storage: object, saved: int, op: Op) -> Write | None:
+    log = ledger.writes.get(storage, ())
+    exact = (write for write in log if write.first_version <= saved < write.last_version)
+    return next(exact, None) or (ledger.first_write(storage, op.clock) if op.site else None)
+
+
+def _trained_leaf(tensor: Tensor | None) -> Tensor | None:
+    base = view_base(tensor) if tensor is not None else None
+    owner = tensor if base is None else base
+    return owner if owner is not None and owner.requires_grad and is_leaf(owner) else None
+
+
+def _target(ledger: Ledger, write: Write, tensor: Tensor | None) -> str:
+    if write.by is None and (name := source.written_name(write.spot)):
+        return name
+    if (leaf := _trained_leaf(tensor)) is not None:
+        name = tensor_name(ledger, leaf)
+        return f"`{name}`" if name else "a parameter"
+    return "its input" if write.by else "a tensor"
+
+
+def _fix_saved(ledger: Ledger, write: Write, tensor: Tensor | None, needed: Spot) -> str:
+    later = f"the backward pass on {needed.seen_from(write.spot)}"
+    if write.by and "Embedding" in write.by:
+        return "Use `weight.clone()` elsewhere, or drop `max_norm` and renormalise after the step."
+    if _trained_leaf(tensor) is not None:
+        return f"Move this update after {later}, or run that forward pass again after the update."
+    if write.by:
+        return "Remove `inplace=True`." if "Norm" not in write.by else f"Call it after {later}."
+    if rewrite := source.out_of_place(write.spot):
+        return rewrite
+    found = source.statement(*write.spot.key)
+    if found and found.adds_to():
+        return (
+            "Collect the pieces and join them with `torch.stack`, `torch.cat` or `torch.where`, "
+            "or `.clone()` the tensor (or the slice that is read) before writing."
+        )
+    return f"Write into a new tensor or a `.clone()`, or move the write after {later}."
+
+
+def on_op_error(
+    ledger: Ledger,
+    site: Site,
+    spot: Spot,
+    by: str | None,
+    inputs: Sequence[Tensor],
+    error: Exception,
+) -> None:
+    text = str(error)
+    if "leaf Variable that requires grad" in text:
+        target = next((t for t in inputs if _trained_leaf(t) is not None), None)
+        _draft_leaf(ledger, site, spot, by, target, error)
+    elif _MULTIPLE_VIEWS.search(text):
+        _draft_view(ledger, site, spot, by, inputs, error)
+
+
+def _draft_leaf(
+    ledger: Ledger, site: Site, spot: Spot, by: str | None, target: Tensor | None, error: Exception
+) -> None:
+    leaf = _trained_leaf(target)
+    known = tensor_name(ledger, leaf) if leaf is not None else None
+    written = source.written_name(spot) if by is None else None
+    if leaf is target:
+        what = f"{written or (f'`{known}`' if known else 'its input')}, a leaf that requires grad"
+    else:
+        what = (
+            f"a view of {f'`{known}`' if known else 'a leaf'}, which is a leaf that requires grad"
+        )
+    message = (
+        f"{by or 'This'} changed {what}, in place while autograd was recording. "
+        "A leaf has no history to add the change to, so torch refuses."
+    )
+    record = ledger.leaf(leaf) if leaf is not None else None
+    born = record.note.born if record else None
+    if by:
+        fix = "Remove `inplace=True`, or pass the module a `.clone()`."
+    elif record and (record.fed or record.is_parameter):
+        fix = "To update or initialise it, put this line under `with torch.no_grad():`."
+        if not record.fed:
+            fix += " To compute with it, give the result a new name."
+    else:
+        fix = (
+            "If it is a buffer for results, make it without `requires_grad=True`: the values that "
+            "you write bring their own history. If you are setting its starting values, use "
+            "`with torch.no_grad():`. Otherwise write to a `.clone()`."
+        )
+    related = [
+        born.spot.related("made the leaf") if born else None,
+        site.spot.related("the write ran here"),
+    ]
+    scene = Scene([leaf], output_mark=f"written on line {spot.line}") if leaf is not None else None
+    ledger.draft("inplace-leaf", spot, message, fix, related, error=error, scene=scene)
+
+
+def _draft_view(
+    ledger: Ledger,
+    site: Site,
+    spot: Spot,
+    by: str | None,
+    inputs: Sequence[Tensor],
+    error: Exception,
+) -> None:
+    """One of several views (`chunk`, `unbind`, iteration), or a view made under `no_grad`."""
+    views = [tensor for tensor in inputs if view_base(tensor) is not None]
+    if not views:
+        return
+    if "its base or another view" in str(error):
+        writes = [log[-1] for view in views if (log := ledger.writes.get(view.untyped_storage()))]
+        if not writes:
+            return
+        spot, by = writes[0].spot, writes[0].by
+    elif _trained_leaf(views[0]) is not None:
+        _draft_leaf(ledger, site, spot, by, views[0], error)
+        return
+    message = (
+        f"{by or 'This'} changed {source.written_name(spot) or 'a tensor'} in place, and it shares "
+        "memory with a view whose history autograd cannot rewrite: one of several from `chunk`, "
+        "`split`, `unbind` or a loop over a tensor, or one from `no_grad` or a custom Function."
+    )
+    fix = source.out_of_place(spot) or "Write to a `.clone()`, or compute a new tensor."
+    related = [site.spot.related("torch refused here")]
+    scene = Scene([view_base(views[0])], output_mark=f"written on line {spot.line}")
+    ledger.draft("inplace-saved", spot, message, fix, related, error=error, scene=scene)

@@ -1,0 +1,297 @@
+"""`graph-retained`: the graphs of finished steps stay alive.
+
+They do so as a chain, in which each step's result is computed from the last one's, or as a pile
+in a container. Both look just like a graph that is still being built, so a finding is withdrawn
+if a backward pass later uses that graph up.
+"""
+
+import weakref
+from collections import defaultdict
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from gradschool.explainer import source
+from gradschool.explainer.graph import Graph
+from gradschool.explainer.kinds.freed import handover
+from gradschool.explainer.ledger import Ledger
+from gradschool.explainer.pictures import Scene
+from gradschool.explainer.records import Op
+from gradschool.explainer.sites import Site, Spot, Store
+from gradschool.graphs.picture import Picture
+
+_STEPS = 4
+"""A program may well hold its first, its best and its previous loss."""
+_UNUSED = 5
+"""How many graphs that never see a backward pass make a pile."""
+_WINDOW = 16
+"""A pile that stops growing below this size is a deliberate window."""
+_WITHOUT_UPDATE = 50
+"""Steps that share one update may be micro-batches, unless there are this many."""
+_SUMS = {"add", "cat", "stack"}
+
+Line = tuple[str, int]
+
+
+@dataclass
+class Suspect:
+    spot: Spot
+    name: str | None
+    shape: str
+    maker: Site
+    size: int = 0
+    span: int = 0
+    """How many updates its graphs stretch over."""
+    oldest: int = 0
+    reruns: bool = False
+    bounded: bool = False
+    picture: Picture | None = None
+
+
+class Retention:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.suspects: dict[Line, Suspect] = {}
+        """By the line of the operation whose results are kept."""
+        self.used_up: set[Line] = set()
+        self.backwarded: set[Line] = set()
+        self.fresh: list[weakref.ref[Op]] = []
+        self._previous: list[weakref.ref[Op]] = []
+        self._old: list[weakref.ref[Op]] = []
+        self._next_census = 0
+        self._prune_at = 4096
+        self._growth: dict[Site, tuple[int, int]] = {}
+        self._unused: dict[Line, Suspect] = {}
+        self._stored: dict[Line, list[weakref.ref[Op]]] = defaultdict(list)
+
+    @property
+    def has_suspects(self) -> bool:
+        return bool(self.suspects or self._unused)
+
+    def on_op(self, op: Op) -> None:
+        self.fresh.append(weakref.ref(op))
+        if len(self.fresh) > self._prune_at:
+            self.fresh = [ref for ref in self.fresh if ref()]
+            self._prune_at = 2 * len(self.fresh) + 4096
+        op.since = op.updates
+        for parent in op.parents:
+            parent.last_used = op.clock
+            op.summands = max(op.summands, parent.summands)
+            depth = parent.depth + (parent.passes < op.passes)
+            if depth > op.depth:
+                op.depth, op.elder, op.since = depth, parent, parent.since
+        if op.site is not None:
+            if op.elder is not None and op.elder.passes < op.passes:
+                self._on_link(op, op.site, op.elder)
+            if op.name in _SUMS:
+                self._on_sum(op, op.site)
+
+    def _on_link(self, op: Op, site: Site, elder: Op) -> None:
+        deepest, growth = self._growth.get(site, (0, 0))
+        if op.depth <= deepest:
+            return
+        self._growth[site] = op.depth, growth + 1
+        suspect = self.suspects.get(site.spot.key)
+        if suspect is None or suspect.shape != "chain":
+            if growth + 1 < _STEPS - 1 or elder.site is None or not self._recurs(op):
+                return
+            backward = self.ledger.last_pass.site if self.ledger.last_pass else site
+            spot, name = handover(elder.site, site, backward)
+            if elder.site.spot.key == site.spot.key and _feeds_itself(site.spot):
+                spot, name = site.spot, source.result_name(site.spot) or name
+            suspect = self.suspects[site.spot.key] = Suspect(spot, name, "chain", site)
+        suspect.size = max(suspect.size, growth + 2)
+        suspect.span = max(suspect.span, op.updates - op.since)
+        suspect.reruns = elder.ran is not None
+
+    def _recurs(self, op: Op) -> bool:
+        """Whether `op` is a link of the chain, and not merely computed from one."""
+        earlier = op.elder
+        while earlier is not None and earlier.depth >= op.depth - _STEPS:
+            if earlier.site is op.site:
+                return True
+            known = self.suspects.get(earlier.site.spot.key) if earlier.site else None
+            if (
+                known
+                and known.shape == "chain"
+                and earlier.elder
+                and earlier.elder.passes < earlier.passes
+            ):
+                return False
+            earlier = earlier.elder
+        return False
+
+    def _on_sum(self, op: Op, site: Site) -> None:
+        """A running total of forward passes that do not depend on one another."""
+        if len(op.parents) == 1 and op.parents[0].site is not site:
+            op.summands = op.summands or 1
+        elif len(op.parents) == 2:
+            total, term = sorted(op.parents, key=lambda parent: parent.site is not site)
+            if (
+                total.site is site
+                and total.sources == term.sources
+                and term.summands < max(total.summands, 2)
+            ):
+                op.summands, op.piled_at = total.summands + 1, site.spot.key
+                if op.summands >= _UNUSED and not term.ran:
+                    self._suspect_unused(
+                        op, site, site.spot, source.result_name(site.spot), op.summands
+                    )
+
+    def on_store(self, op: Op, store: Store) -> None:
+        if store.how != "grow" or op.site is None or op.ran or store.spot.key in self.backwarded:
+            return
+        op.piled_at = store.spot.key
+        alive = [other for ref in self._stored[store.spot.key][-_WINDOW:] if (other := ref())]
+        alive = [other for other in alive if other.site is op.site and other is not op] + [op]
+        self._stored[store.spot.key] = [weakref.ref(other) for other in alive]
+        if len(alive) >= _UNUSED and not _descends(op, alive[-2]):
+            self._suspect_unused(op, op.site, store.spot, store.target, len(alive))
+
+    def _suspect_unused(self, op: Op, site: Site, spot: Spot, name: str | None, size: int) -> None:
+        if spot.key in self._unused:
+            self._unused[spot.key].size = max(self._unused[spot.key].size, size)
+        elif spot.function != "forward" and any(
+            leaf.is_parameter for leaf in self.ledger.leaves_in(op.sources)
+        ):
+            self._unused[spot.key] = Suspect(spot, name, "unused", site, size)
+
+    def photograph(self, tensor: Tensor, op: Op) -> None:
+        """Draw a suspect once, while a tensor of it is at hand."""
+        key = op.site.spot.key if op.site else ("", 0)
+        suspect = self.suspects.get(key) or self._unused.get(op.piled_at or key)
+        if suspect and suspect.picture is None:
+            note = f"kept by line {suspect.spot.line}"
+            scene = Scene([tensor], lambda other: note if other.site is op.site else None)
+            suspect.picture = self.ledger.picture(scene)
+
+    def before_marking(self, graph: Graph) -> None:
+        """A pass has succeeded: what it used up was a graph in the making, and no leak."""
+        run = graph.run
+        for op in graph.ops.values():
+            if op.piled_at:
+                self.backwarded.add(op.piled_at)
+            if op.passes < self.ledger.passes and op.site and not op.freed_by and not run.retains:
+                self.used_up.add(op.site.spot.key)
+
+    def census(self) -> bool:
+        """Count the survivors of finished steps. True if a pile's holder is still unknown."""
+        self._old += [ref for ref in self._previous if ref()]
+        self._previous, self.fresh = self.fresh, []
+        passes = self.ledger.passes
+        if len(self._old) < _STEPS - 2 or passes < self._next_census:
+            return False
+        old = [op for ref in self._old if (op := ref())]
+        self._old = [weakref.ref(op) for op in old]
+        self._next_census = passes + 1 + (len(old) // 200 if passes > 2 * _WINDOW else 0)
+        if len({op.passes for op in old}) < _STEPS - 2:
+            return False
+        alive = old + [op for ref in self._previous if (op := ref())]
+        held = {parent for op in alive for parent in op.parents}
+        tops: dict[Site, list[Op]] = defaultdict(list)
+        for op in alive:
+            if op not in held and op.site:
+                tops[op.site].append(op)
+        return any([self._on_pile(site, ops) for site, ops in tops.items()])  # noqa: C419
+
+    def _on_pile(self, site: Site, ops: list[Op]) -> bool:
+        ops = [op for op in ops if op.sources & ops[-1].sources]
+        size = len({op.passes for op in ops})
+        suspect = self.suspects.get(site.spot.key)
+        if size < _STEPS or (suspect and suspect.shape == "chain"):
+            return False
+        if suspect is None:
+            suspect = self.suspects[site.spot.key] = Suspect(site.spot, None, "pile", site)
+        if size > suspect.size:
+            suspect.bounded = False
+        elif (
+            size == suspect.size < _WINDOW
+            and suspect.oldest < ops[0].passes < suspect.oldest + size - 1
+        ):
+            suspect.bounded = True
+        if size >= suspect.size:
+            suspect.size, suspect.oldest = size, ops[0].passes
+        suspect.span = max(suspect.span, ops[-1].updates - ops[0].updates)
+        made_by = ops[0].ran
+        if not site.stores and made_by and made_by.creates_graph:
+            suspect.spot, suspect.shape = made_by.site.spot, "grad"
+        return not site.stores and size == _STEPS
+
+    def conclude(self, finished: bool) -> None:
+        """`finished` says that no backward pass can follow: the whole program has run."""
+        never_updated = self.ledger.updates == 0
+        chained = any(s.shape == "chain" for s in self.suspects.values())
+        for line, suspect in self.suspects.items():
+            long = suspect.size >= _WITHOUT_UPDATE or (never_updated and suspect.size > _STEPS)
+            if line in self.used_up or suspect.bounded:
+                continue
+            if suspect.span >= 2 or (long and not suspect.reruns):
+                if suspect.shape == "pile" and suspect.maker.stores:
+                    store = min(suspect.maker.stores, key=_likeliest_holder)
+                    suspect.spot, suspect.name = store.spot, store.target
+                elif suspect.shape == "grad" and chained:
+                    continue
+                self._draft(suspect)
+        for line, suspect in self._unused.items():
+            if line not in self.backwarded and (finished or self.ledger.completed):
+                self._draft(suspect)
+
+    def _draft(self, suspect: Suspect) -> None:
+        name = f"`{suspect.name}`" if suspect.name else "its result"
+        fix = (
+            "Keep the value without its history: `.item()` for a number, `.detach()` for a tensor."
+        )
+        if suspect.shape == "chain":
+            message = (
+                f"This computes {name} from the previous step's, with its history attached. So it "
+                f"holds the graph of every step so far ({suspect.size} or more), and grows with each."
+            )
+            if suspect.reruns:
+                message += " Every backward pass runs through all of them again."
+                fix = f"Pass on `{suspect.name or 'state'}.detach()` between steps."
+        elif suspect.shape == "pile":
+            place = f" in {name}" if suspect.name else ""
+            message = (
+                f"This keeps a tensor{place} on each step with its history attached. The graphs of "
+                f"{suspect.size} finished steps were alive at once, and no backward pass needed them."
+            )
+        elif suspect.shape == "grad":
+            message = (
+                "With `create_graph=True`, each gradient holds the graph that it came from. Those "
+                f"of {suspect.size} finished steps were still alive, held by gradients."
+            )
+            fix = "Drop `create_graph=True`, or use `torch.autograd.grad` and detach what you keep."
+        else:
+            message = (
+                f"This gathers results in {name} with their history attached. The graphs of "
+                f"{suspect.size} or more forward passes were alive at once, with every tensor that "
+                "they saved, and no backward pass ever used them."
+            )
+            fix = "Run this loop under `with torch.no_grad():`, or keep `.detach()` or `.item()`."
+        related = [suspect.maker.spot.related("makes the tensor that is kept")]
+        draft = self.ledger.draft("graph-retained", suspect.spot, message, fix, related)
+        draft.picture = draft.picture or suspect.picture
+
+
+def _likeliest_holder(store: Store) -> int:
+    found = source.statement(*store.spot.key)
+    builds = found is not None and source.builds_container(found)
+    return 0 if store.how == "grow" else 1 if builds else 2 if store.how == "call" else 3
+
+
+def _feeds_itself(spot: Spot) -> bool:
+    found = source.statement(*spot.key)
+    return found is not None and not found.reads().isdisjoint(found.binds())
+
+
+def _descends(op: Op, earlier: Op) -> bool:
+    """Whether `op` builds on anything from before `earlier` was done, as a recurrence does."""
+    pending, seen = [op], {op}
+    while pending:
+        for parent in pending.pop().parents:
+            if parent.clock <= earlier.clock:
+                return True
+            if parent not in seen:
+                seen.add(parent)
+                pending.append(parent)
+    return False

@@ -1,0 +1,108 @@
+"""`silent-mutation`: a saved tensor holds other numbers than it did, and torch has not noticed."""
+
+from torch import Tensor
+
+from gradschool.explainer import internals, source
+from gradschool.explainer.fingerprints import Fingerprint, can_print
+from gradschool.explainer.graph import Graph
+from gradschool.explainer.ledger import Ledger
+from gradschool.explainer.pictures import Scene
+from gradschool.explainer.records import Draft, Op
+from gradschool.explainer.sites import Spot
+from gradschool.graphs.internals import LiveNode
+
+
+class Mutations:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.shared_at: Spot | None = None
+        """The latest line that gave NumPy a view of a saved tensor."""
+        self.guesses: list[Draft] = []
+        """Findings whose write was not seen, which one with the exact line replaces."""
+
+    def check(self, graph: Graph) -> bool:
+        """Compare what the pass is about to use with what was saved. True if a write is unplaced."""
+        unplaced = False
+        ledger = self.ledger
+        for node, op in graph.ops.items():
+            if op.prints and any(self._may_differ(op, mark) for mark in op.prints):
+                for mark, tensor in _changed(node, op.prints):
+                    unplaced |= not self._report(graph, op, mark, tensor)
+        return unplaced and bool(ledger.drafts)
+
+    def _may_differ(self, op: Op, mark: Fingerprint) -> bool:
+        storage = mark.storage()
+        if storage is None or not storage.resizable() or self.ledger.exported:
+            return True
+        log = self.ledger.writes.get(storage)
+        return log is not None and log[-1].last_clock > op.clock
+
+    def _report(self, graph: Graph, op: Op, mark: Fingerprint, tensor: Tensor) -> bool:
+        ledger, storage = self.ledger, tensor.untyped_storage()
+        write = ledger.first_write(storage, op.clock) or ledger.first_write(
+            mark.storage(), op.clock
+        )
+        backward = graph.run.site.spot
+        saved = op.site.spot if op.site else None
+        spot = write.spot if write else mark.writer or self.shared_at or saved or backward
+        if mark.slot.startswith("ctx."):
+            route = f"It was kept as `{mark.slot}`, where torch checks no version"
+            fix = "Keep it with `ctx.save_for_backward`, and make this write out of place."
+        elif not mark.checked:
+            route = (
+                "A saved-tensor hook kept it without a copy, and hooks turn the version check off"
+            )
+            fix = source.out_of_place(spot) or "Write to a `.clone()`, or copy in the pack hook."
+        elif write and write.by:
+            route = f"{write.by} does not bump the version counter"
+            fix = f"Move this after the backward pass on {backward.seen_from(spot)}."
+        elif write:
+            route = "A write through `.data` or another alias with its own counter bumps no version"
+            fix = (
+                "Compute a new tensor (from `.detach()` if you need no gradient), or move the write "
+                f"after the backward pass on {backward.seen_from(spot)}."
+            )
+        else:
+            route = "Its memory is shared with an array outside torch, whose writes bump no version"
+            fix = "Give torch its own copy: `torch.tensor(array)`, or `.numpy().copy()` to edit."
+        who = f"{op.name} on {saved.seen_from(spot)}" if saved else f"an earlier {op.name}"
+        exact = write is not None or mark.writer is not None
+        if exact:
+            name = source.written_name(spot) if not (write and write.by) else None
+            start = f"This changed {name or 'a tensor'}, which holds numbers that {who} had saved"
+        else:
+            start = f"Code that `explain` could not see changed a tensor that {who} had saved"
+        message = (
+            f"{start} for its backward. {route}, so the backward pass on "
+            f"{backward.seen_from(spot)} used the new numbers and raised no error."
+        )
+        if not exact and any(kind == "silent-mutation" for kind, _, _ in ledger.drafts):
+            return True
+        related = [
+            saved.related(f"{op.name} saved it") if saved else None,
+            backward.related("used it"),
+        ]
+        note = f"saved data changed on line {spot.line}"
+        scene = Scene(graph.roots, lambda other: note if other is op else None)
+        if exact:
+            for guess in self.guesses:
+                ledger.drafts = {key: d for key, d in ledger.drafts.items() if d is not guess}
+            self.guesses.clear()
+        draft = ledger.draft("silent-mutation", spot, message, fix, related, scene=scene)
+        if not exact:
+            self.guesses.append(draft)
+        return exact
+
+
+def _changed(node: LiveNode, marks: list[Fingerprint]) -> list[tuple[Fingerprint, Tensor]]:
+    waiting = list(marks)
+    found = []
+    for slot, tensor, checked in internals.saved_tensors(node):
+        mark = next((mark for mark in waiting if mark.slot == slot), None)
+        if mark is None or not can_print(tensor):
+            continue
+        waiting.remove(mark)
+        # If the version moved, torch raises, and that is `inplace-saved`.
+        if not (checked and tensor._version != mark.version) and mark.differs(tensor):
+            found.append((mark, tensor))
+    return found

@@ -1,0 +1,176 @@
+"""Follows the user's code line by line, for the two causes that are no torch call at all.
+
+One is a statement that keeps a tensor (`losses.append(loss)`), the other a write through NumPy.
+Tracing is slow, so it runs only while the program is doing something for the first few times.
+"""
+
+import sys
+import weakref
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from torch import Tensor
+
+from gradschool.explainer import internals, source
+from gradschool.explainer.ledger import Ledger
+from gradschool.explainer.records import Op
+from gradschool.explainer.sites import Spot, Store
+
+_LINES = 4000
+_CALLS = 100_000
+_PASSES = 12
+_TENSORS = 128
+
+
+@dataclass
+class _Running:
+    """A statement that may keep a tensor, and the reference counts from before it."""
+
+    spot: Spot
+    lines: range
+    how: str
+    target: str
+    clock: int
+    counts: dict[int, int]
+
+
+class LineTracer:
+    def __init__(self, ledger: Ledger, on_store: Callable[[Op, Store], None]) -> None:
+        self.ledger, self.on_store = ledger, on_store
+        self.active = False
+        self.allowed = True
+        self._lines = self._calls = self._passes = 0
+        self._tensors: deque[tuple[weakref.ref[Tensor], weakref.ref[Op]]] = deque(maxlen=_TENSORS)
+        self._running: dict[int, _Running] = {}
+        self._holders: dict[tuple[str, int], tuple[range, str, str] | None] = {}
+        self._last: tuple[str, int, str] | None = None
+        self._on_call, self._on_line = self.on_call, self.on_line
+
+    def arm(self) -> None:
+        """Trace for a while from now, unless a debugger or a coverage tool is tracing."""
+        self._lines, self._calls, self._passes = _LINES, _CALLS, _PASSES
+        if self.active or not self.allowed or sys.gettrace() is not None:
+            return
+        self.active = True
+        sys.settrace(self._on_call)
+        first = True
+        for frame in self.ledger.sites.user_frames(sys._getframe()):
+            frame.f_trace = self._on_line
+            if first:
+                self._last = frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name
+            self._start(frame)
+            first = False
+
+    def disarm(self) -> None:
+        if not self.active:
+            return
+        self.active = False
+        if sys.gettrace() is self._on_call:
+            sys.settrace(None)
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            if frame.f_trace is self._on_line:
+                frame.f_trace = None
+            frame = frame.f_back
+        self._running.clear()
+        self._tensors.clear()
+
+    def on_pass(self) -> None:
+        self._passes -= 1
+        if self._passes <= 0:
+            self.disarm()
+
+    def track(self, tensor: Tensor, op: Op) -> None:
+        tensors = self._tensors
+        if len(tensors) == _TENSORS:
+            alive = [pair for pair in tensors if pair[0]() is not None]
+            tensors.clear()
+            tensors.extend(alive[-_TENSORS * 3 // 4 :])
+        tensors.append((weakref.ref(tensor), weakref.ref(op)))
+
+    def on_call(self, frame: FrameType, event: str, arg: object) -> Any:
+        self._calls -= 1
+        if self._calls < 0:
+            self.disarm()
+            return None
+        return self._on_line if self.ledger.sites.is_users(frame.f_code) else None
+
+    def on_line(self, frame: FrameType, event: str, arg: object) -> Any:
+        if not self.active:
+            frame.f_trace = None
+            return None
+        try:
+            with internals.untracked():
+                self._step(frame, event)
+        except Exception as error:
+            self.ledger.gap(error)
+            self.allowed = False
+            self.disarm()
+        return None
+
+    def _step(self, frame: FrameType, event: str) -> None:
+        if self.ledger.shared_prints:
+            self._check_shared()
+        running = self._running.get(id(frame))
+        if running and (event == "return" or frame.f_lineno not in running.lines):
+            self._finish(self._running.pop(id(frame)))
+            running = None
+        if event == "line":
+            self._last = frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name
+            if running is None:
+                self._start(frame)
+            self._lines -= 1
+            if self._lines < 0:
+                self.disarm()
+        elif event == "return" and (
+            caller := next(self.ledger.sites.user_frames(frame.f_back), None)
+        ):
+            self._last = caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name
+
+    def _check_shared(self) -> None:
+        waiting = []
+        for ref in self.ledger.shared_prints:
+            mark = ref()
+            view = mark.view() if mark is not None and mark.writer is None else None
+            if mark is None or view is None:
+                continue
+            if self._last and mark.differs(view):
+                mark.writer = Spot(*self._last)
+            else:
+                waiting.append(ref)
+        self.ledger.shared_prints = waiting
+
+    def _start(self, frame: FrameType) -> None:
+        key = frame.f_code.co_filename, frame.f_lineno
+        if key not in self._holders:
+            found = source.statement(*key)
+            holder = found.holder() if found else None
+            self._holders[key] = (found.lines, *holder) if found and holder else None
+        if known := self._holders[key]:
+            counts = {
+                id(ref): sys.getrefcount(ref()) for ref, _ in self._tensors if ref() is not None
+            }
+            spot = Spot(key[0], known[0].start, frame.f_code.co_name)
+            self._running[id(frame)] = _Running(spot, *known, self.ledger.clock, counts)
+
+    def _finish(self, running: _Running) -> None:
+        for ref, op_ref in self._tensors:
+            op = op_ref()
+            # A node that saves a tensor takes a reference too, so a tensor just used is no evidence.
+            if op is None or op.site is None or ref() is None or op.last_used > running.clock:
+                continue
+            if op.clock > running.clock:
+                kept = running.how != "call" and op.stored_at <= running.clock
+            else:
+                count = running.counts.get(id(ref))
+                kept = count is not None and sys.getrefcount(ref()) > count
+            if kept:
+                self.ledger.clock += 1
+                op.stored_at = self.ledger.clock if running.how == "grow" else op.stored_at
+                store = Store(running.spot, running.target, running.how)
+                if store not in op.site.stores:
+                    op.site.stores.append(store)
+                self.on_store(op, store)

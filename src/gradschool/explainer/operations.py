@@ -1,0 +1,364 @@
+"""Writes one torch call into the ledger: the nodes that it made, what it wrote and what it cut."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+import numpy
+import torch
+from torch import Tensor, nn
+
+from gradschool.explainer import roles, source
+from gradschool.explainer.backward import Passes
+from gradschool.explainer.kinds import inplace, nonleaf
+from gradschool.explainer.ledger import Ledger
+from gradschool.explainer.naming import build_spot
+from gradschool.explainer.records import Cut, How, Op
+from gradschool.explainer.roles import Role
+from gradschool.explainer.sites import Site, Spot
+from gradschool.graphs.internals import grad_fn, version
+
+_ONE_LINE_APART = 4
+"""How far from a read of `.grad` a write to a leaf may be, to count as the same update."""
+
+
+@dataclass(slots=True)
+class Call:
+    """A torch call, as it stood before it ran."""
+
+    site: Site
+    role: Role
+    name: str
+    spoken: str
+    tensors: list[Tensor]
+    versions: list[int | None]
+    parents: list[Op] = field(default_factory=list)
+    sources: int = 0
+    cuts: int = 0
+    """The cuts behind the arguments that have no `grad_fn`."""
+
+
+def tensors_in(values: Iterable[Any], found: list[Tensor], depth: int = 3) -> list[Tensor]:
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif depth and isinstance(value, list | tuple) and value and not _is_data(value):
+            tensors_in(value, found, depth - 1)
+    return found
+
+
+def _is_data(values: list | tuple) -> bool:
+    """A long list of numbers, which is not worth searching."""
+    return len(values) > 64 and type(values[0]) in (int, float)
+
+
+class Operations:
+    def __init__(self, ledger: Ledger, passes: Passes) -> None:
+        self.ledger, self.passes = ledger, passes
+        self.switch: tuple[How, Site, Spot] | None = None
+        """What turned gradients off, while they are off."""
+        self._escaped: dict[tuple[str, int], int] = {}
+        """The cuts whose numbers each line may use, since the last backward pass."""
+        self._escaped_at = 0
+        self._downstream: dict[Site, set[tuple[str, int]]] = {}
+        self._grad_reads: dict[Spot, int] = {}
+        self._rebinds: dict[Site, bool] = {}
+
+    def before(
+        self, site: Site, kind: tuple[Role, str, str], args: tuple, kwargs: dict[str, Any]
+    ) -> Call:
+        ledger = self.ledger
+        tensors = tensors_in(args, [])
+        if kwargs:
+            tensors_in(kwargs.values(), tensors)
+        role = kind[0]
+        if role is Role.SHAPED or role is Role.CAST:
+            tensors = tensors[1:] if role is Role.SHAPED else tensors[:1]
+        call = Call(site, *kind, tensors, [version(tensor) for tensor in tensors])
+        for tensor in tensors:
+            op, sources, cuts = ledger.lineage(tensor)
+            call.sources |= sources
+            if op is None:
+                call.cuts |= cuts
+            else:
+                call.parents.append(op)
+        if self._escaped:
+            call.cuts |= self._returning(call, args)
+        if not site.visits and call.sources:
+            self.passes.tracer.arm()
+        return call
+
+    def after(self, call: Call, result: Any) -> None:
+        ledger, site = self.ledger, call.site
+        outputs = [result] if isinstance(result, Tensor) else tensors_in((result,), [])
+        written = [
+            (tensor, old)
+            for tensor, old in zip(call.tensors, call.versions, strict=True)
+            if old is not None and tensor._version != old
+        ]
+        if written:
+            spot, by = self.writer(site)
+            for tensor, old in written:
+                ledger.write(tensor, old, site, spot, by)
+                self._after_write(call, tensor)
+        if call.role is Role.ESCAPE:
+            self._escape(call)
+        for tensor in outputs:
+            node = grad_fn(tensor)
+            if node is None:
+                if not any(tensor is other for other in call.tensors) or call.name == "detach_":
+                    self._plain_result(call, tensor)
+            elif ledger.key not in node.metadata:
+                op = self._new_op(call, tensor, node)
+                if self.passes.tracer.active:
+                    self.passes.tracer.track(tensor, op)
+                if self.passes.retention.has_suspects:
+                    self.passes.retention.photograph(tensor, op)
+        if self.passes.running and outputs and (chase := self.passes.running[-1][1]):
+            if not outputs[0].requires_grad:
+                chase.saw_result(site.spot, outputs[0])
+        if call.sources:
+            site.visits += 1
+
+    def failed(self, call: Call, error: Exception) -> None:
+        if "nference tensor" in str(error):
+            self.passes.cuts.on_inference_error(call.cuts, call.site, error)
+        elif call.role is Role.COPY_GRAPH and call.parents:
+            nonleaf.report(
+                self.ledger, call.tensors[0], call.site, "copies it as if it were one", error
+            )
+        else:
+            inplace.on_op_error(
+                self.ledger, call.site, *self.writer(call.site), call.tensors, error
+            )
+
+    # Results
+
+    def _new_op(self, call: Call, tensor: Tensor, node: Any) -> Op:
+        ledger = self.ledger
+        op = ledger.adopt(node, call.site, call.spoken)
+        op.scalar = tensor.dim() == 0 or tensor.shape == (1,)
+        if (
+            op.scalar
+            and call.spoken in roles.LINEAR
+            and (call.spoken in roles.ADDITIVE or len(call.parents) == 1)
+        ):
+            live = inert = 0
+            for parent in call.parents:
+                live, inert = live | parent.cuts, inert | parent.inert
+            if call.spoken in roles.ADDITIVE and call.parents:
+                inert |= call.cuts
+            else:
+                live |= call.cuts
+            op.cuts, op.inert = live, inert
+        else:
+            op.cuts |= call.cuts
+        if call.name in roles.STEPS:
+            op.cuts |= ledger.cut("flat", call.site, call.name, op.sources).bit
+        return op
+
+    def _plain_result(self, call: Call, tensor: Tensor) -> None:
+        note = self.ledger.note(tensor, call.site)
+        note.cuts |= self._cuts_of(call, call.sources)
+        if call.name == "data" or call.name in roles.DETACHES:
+            note.alias = self.ledger.note(call.tensors[0])
+        elif call.tensors and tensor._base is not None:
+            parent = self.ledger.notes.get(id(call.tensors[0]))
+            note.alias = parent.alias if parent else None
+
+    def _cuts_of(self, call: Call, sources: int, in_place: bool = False) -> int:
+        """The cuts behind a result that has no `grad_fn`, including any that this call made."""
+        cuts = call.cuts
+        for parent in call.parents:
+            cuts |= parent.cuts | parent.inert
+        if sources and not (
+            self.passes.running and not torch.is_grad_enabled() and self.switch is None
+        ):
+            cut = self._cut(call, sources, in_place)
+            cut.spent = bool(call.parents) and all(parent.ran for parent in call.parents)
+            near = (op for top in call.parents for op in (top, *top.parents) if top.scalar)
+            cut.near = (
+                tuple(op.clock for op in near if op.scalar)
+                if cut.how in ("detach", "data", "no-grad")
+                else ()
+            )
+            cuts |= cut.bit
+        return cuts
+
+    def _cut(self, call: Call, sources: int, in_place: bool) -> Cut:
+        ledger, site, name = self.ledger, call.site, call.name
+        if not torch.is_grad_enabled():
+            if not in_place and not call.parents and self._replaces_leaf(call):
+                return ledger.cut("rebound", site, name, sources)
+            how, switch, spot = self.switch or ("no-grad", site, site.spot)
+            cut = ledger.cuts.get((switch, how))
+            what = (
+                cut.what
+                if cut
+                else _describe(site, switch, spot)
+                if how == "no-grad"
+                else "this Function"
+            )
+            return ledger.cut(how, switch, what, sources, spot)
+        how = "discrete"
+        if call.role is Role.ESCAPE:
+            how = "number"
+        elif name in roles.COPIES:
+            how = "copy"
+        elif name == "data" or name in roles.DETACHES:
+            how = "data" if name == "data" else "detach"
+        return ledger.cut(how, site, name, sources)
+
+    def _replaces_leaf(self, call: Call) -> bool:
+        """`w = w - lr * w.grad` under `no_grad`, where the `no_grad` is right and the `=` wrong."""
+        if call.cuts & self.ledger.gradient_cuts and call.spoken in roles.ADDITIVE:
+            return True
+        if call.site not in self._rebinds:
+            found = source.result_name(call.site.spot)
+            leaves = [self.ledger.note(t).born for t in call.tensors if t.requires_grad]
+            named = any(born and source.result_name(born.spot) == found for born in leaves)
+            self._rebinds[call.site] = named and source.rebinds(call.site.spot)
+        return self._rebinds[call.site]
+
+    # Writes
+
+    def writer(self, site: Site) -> tuple[Spot, str | None]:
+        """The line to blame for a write, and the stock module that made it."""
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and not self.ledger.sites.is_users(frame.f_code):
+            code = frame.f_code
+            if code.co_name == "forward" and "modules" in code.co_filename:
+                module = frame.f_locals.get("self")
+                if isinstance(module, nn.Module):
+                    if not (getattr(module, "inplace", False) or getattr(module, "max_norm", None)):
+                        return site.spot, f"`nn.{type(module).__name__}`"
+                    spot = build_spot(self.ledger, module, site.spot)
+                    return (
+                        spot or site.spot,
+                        f"The `nn.{type(module).__name__}` {'built' if spot else 'called'} here",
+                    )
+            frame = frame.f_back
+        return site.spot, None
+
+    def _after_write(self, call: Call, tensor: Tensor) -> None:
+        ledger = self.ledger
+        base = tensor if tensor._base is None else tensor._base
+        if (node := grad_fn(base)) is not None:
+            if ledger.key not in node.metadata and (
+                base is not tensor or call.name == "__setitem__"
+            ):
+                ledger.adopt(node, call.site, call.spoken).cuts |= call.cuts
+            elif not torch.is_grad_enabled():
+                ledger.op(node).cuts |= self._cuts_of(
+                    call, call.sources & ~ledger.op(node).sources, True
+                )
+            return
+        self.assign(call, tensor, base)
+
+    def assign(self, call: Call, *targets: Tensor) -> None:
+        """New values have gone into tensors that have no `grad_fn`."""
+        ledger = self.ledger
+        notes = [ledger.note(target) for target in targets]
+        notes += [note.alias for note in notes if note.alias is not None]
+        own = 0
+        for note in notes:
+            if (tensor := note()) is not None and tensor.requires_grad and tensor.is_leaf:
+                own |= ledger.leaf(tensor).bit
+        cuts = self._cuts_of(call, call.sources & ~own, in_place=True)
+        # An update is made of gradients, and of the leaf's own value. Neither is news.
+        for note in notes:
+            note.cuts |= cuts & ~ledger.gradient_cuts if own else cuts
+        if own and ledger.last_pass is not None:
+            ledger.update(own)
+            self._by_hand(call, own)
+
+    def _by_hand(self, call: Call, own: int) -> None:
+        ledger, spot = self.ledger, call.site.spot
+        for leaf in [ledger.leaves[own]] if own in ledger.leaves else ledger.leaves_in(own):
+            leaf.assigned = True
+        if not call.cuts & ledger.gradient_cuts:
+            return
+        for read, missing in self._grad_reads.items():
+            if read.file == spot.file and 0 <= spot.line - read.line <= _ONE_LINE_APART:
+                for leaf in ledger.leaves_in(missing):
+                    leaf.wanted = spot
+
+    def read_grad(self, site: Site, tensor: Tensor, grad: Tensor | None, by_user: bool) -> None:
+        ledger = self.ledger
+        if grad is not None:
+            if ledger.last_pass is not None and grad_fn(grad) is None:
+                cut = ledger.cut("grad", ledger.last_pass.site, "backward", ledger.last_pass.leaves)
+                ledger.gradient_cuts |= cut.bit
+                ledger.note(grad).cuts |= cut.bit
+        elif not by_user:
+            return
+        elif not tensor.is_leaf:
+            if not tensor.retains_grad:
+                nonleaf.report(ledger, tensor, site, "reads its `.grad`, and gets None", None)
+        else:
+            self.passes.cuts.on_none(tensor, site)
+            if tensor.requires_grad and ledger.last_pass and not (leaf := ledger.leaf(tensor)).fed:
+                self._grad_reads[site.spot] = self._grad_reads.get(site.spot, 0) | leaf.bit
+
+    # Python numbers
+
+    def _escape(self, call: Call) -> None:
+        ledger, site = self.ledger, call.site
+        if call.name in ("numpy", "__array__"):
+            self._share(call)
+        cuts = self._cuts_of(call, call.sources)
+        if not cuts:
+            return
+        if self._escaped_at != ledger.completed:
+            self._escaped, self._escaped_at = {}, ledger.completed
+        if site not in self._downstream:
+            self._downstream[site] = source.downstream(site.spots)
+        for line in self._downstream[site]:
+            self._escaped[line] = self._escaped.get(line, 0) | cuts
+
+    def _share(self, call: Call) -> None:
+        """NumPy can now write this memory, so the tracer must look at it after every line."""
+        tracer, storage = self.passes.tracer, call.tensors[0].untyped_storage()
+        if call.site not in self._downstream:
+            self._downstream[call.site] = source.downstream(call.site.spots)
+            tracer.arm()
+        for ref in self.passes.retention.fresh[-512:]:
+            for mark in (op.prints or ()) if (op := ref()) else ():
+                if mark.storage() is storage:
+                    self.ledger.share(mark)
+                    self.passes.mutations.shared_at = call.site.spot
+
+    def returning(self, site: Site) -> int:
+        """The cuts behind the numbers that have left torch and that `site` may use."""
+        cuts = 0
+        for spot in site.spots:
+            cuts |= self._escaped.get(spot.key, 0)
+        return cuts
+
+    def _returning(self, call: Call, args: tuple) -> int:
+        """The cuts behind numbers that left torch earlier and may be coming back in this call."""
+        cuts = self.returning(call.site)
+        if not cuts:
+            return 0
+        for arg in args:
+            if isinstance(arg, Tensor):
+                note = self.ledger.notes.get(id(arg))
+                if grad_fn(arg) is None and (note is None or (note.born is None and not note.leaf)):
+                    self.ledger.note(arg).cuts |= cuts  # from `from_numpy` or `torch.Tensor`
+                    return cuts
+            elif isinstance(arg, list | numpy.ndarray | numpy.floating) or (
+                isinstance(arg, float) and arg not in call.site.constants
+            ):
+                return cuts
+        return 0
+
+
+def _describe(site: Site, switch: Site, spot: Spot) -> str:
+    """The work that a `no_grad` covers, by its first line."""
+    inside = site.beside(switch)
+    if inside == switch.spot and site.spots[0] != inside:
+        inside = site.spots[site.spots.index(inside) - 1]
+    quoted = source.quote(source.expression(inside))
+    return f"{quoted or 'the work'} on {inside.seen_from(spot)}"

@@ -1,0 +1,166 @@
+"""What the ledger remembers. No record holds a tensor or a node, so none keeps a graph alive.
+
+Sets of leaves and sets of cuts are bit masks, which makes their union cheap on every operation.
+"""
+
+import weakref
+from collections import deque
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from gradschool.explainer.findings import Finding
+from gradschool.explainer.sites import Site, Spot
+from gradschool.graphs.picture import Picture
+
+if TYPE_CHECKING:
+    from gradschool.explainer.fingerprints import Fingerprint
+
+How = Literal[
+    "rebound",
+    "copy",
+    "number",
+    "rewrap",
+    "returns-none",
+    "function",
+    "flat",
+    "discrete",
+    "data",
+    "detach",
+    "no-create-graph",
+    "no-grad",
+    "frozen",
+    "grad",
+]
+"""The ways to leave the graph, from the likeliest accident to the likeliest intention."""
+
+
+@dataclass(eq=False, slots=True)
+class Pass:
+    """One run of the engine."""
+
+    site: Site
+    clock: int
+    updates: int
+    retains: bool
+    creates_graph: bool
+    leaves: int = 0
+    stepped: int = 0
+    """The leaves that were updated between this pass and the next."""
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
+class Op:
+    """One node of the graph. It is kept in the node's metadata, and dies with the node."""
+
+    site: Site | None
+    """None if the node was made where `explain` could not see."""
+    name: str
+    clock: int
+    passes: int
+    updates: int
+    parents: tuple["Op", ...]
+    sources: int
+    """The leaves that its gradient reaches."""
+    cuts: int
+    """The cuts that its value came through."""
+    inert: int = 0
+    """The cuts whose value was only added on, as a scalar, and so changes no gradient."""
+    scalar: bool = False
+    saves: bool = False
+    prints: list["Fingerprint"] | None = None
+    last_used: int = 0
+    stored_at: int = 0
+    fed_to: Site | None = None
+    """Where its result went next, in the graph of the pass that freed it."""
+    ran: Pass | None = None
+    freed_by: Pass | None = None
+    elder: "Op | None" = None
+    """The parent through which its history spans the most backward passes."""
+    depth: int = 0
+    since: int = 0
+    """How many updates had happened where that history starts."""
+    summands: int = 0
+    piled_at: tuple[str, int] | None = None
+
+
+class Note(weakref.ref):
+    """What is known of a tensor that has no `grad_fn`."""
+
+    __slots__ = ("alias", "born", "cuts", "key", "leaf")
+    alias: "Note | None"
+    """The tensor that this one is the `.data` or the `.detach()` of."""
+    born: Site | None
+    cuts: int
+    key: int
+    leaf: "Leaf | None"
+
+
+@dataclass(eq=False, slots=True)
+class Leaf:
+    """A leaf that requires grad, or once did."""
+
+    bit: int
+    note: Note
+    is_parameter: bool
+    fed: bool = False
+    """It has received a gradient."""
+    nonzero: bool = False
+    assigned: bool = False
+    """The program writes it by hand during training, as it does a moving average."""
+    wanted: Spot | None = None
+    """An update that found it without a gradient."""
+    asked: Spot | None = None
+    """A line that read its `.grad` and got None."""
+    name: str | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Cut:
+    """A place where values that required grad left the graph."""
+
+    bit: int
+    how: How
+    spot: Spot
+    site: Site
+    what: str
+    sources: int = 0
+    clock: int = 0
+    near: tuple[int, ...] = ()
+    """The clocks of the scalar operations that it last cut off."""
+    spent: bool = False
+    """What it last cut off had already been through backward."""
+    reached: Site | None = None
+    """A backward pass whose loss depended on the values."""
+    picture: Picture | None = None
+
+
+@dataclass(slots=True)
+class Write:
+    """A run of writes to one storage from one site."""
+
+    site: Site
+    spot: Spot
+    by: str | None
+    """The stock module or optimizer that did the writing."""
+    first_clock: int
+    last_clock: int
+    first_version: int
+    """The version before the first write."""
+    last_version: int
+
+
+Writes = deque[Write]
+
+
+@dataclass(eq=False)
+class Draft:
+    """A finding, with what is needed to rank it or withdraw it."""
+
+    finding: Finding
+    clock: int
+    error: str | None = None
+    """The text of the exception that it explains."""
+    count: int = 1
+    completed: int = 0
+    """How many backward passes had finished when it was drafted."""
+    picture: Picture | None = None

@@ -1,0 +1,93 @@
+"""What each torch function means to `explain`."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any
+
+from gradschool.explainer import internals
+
+
+class Role(Enum):
+    OPERATION = auto()
+    QUERY = auto()
+    """Reads metadata, or prints. No value that matters comes out."""
+    SHAPED = auto()
+    """Makes a tensor from the shape or the type of its first argument."""
+    CAST = auto()
+    """Takes its values from the first argument, and only a shape or a type from the others."""
+    ESCAPE = auto()
+    """Gives the values to Python or NumPy."""
+    EXPORT = auto()
+    """Gives out the memory itself."""
+    BACKWARD = auto()
+    GRAD_MODE = auto()
+    GET_GRAD = auto()
+    SET_DATA = auto()
+    SET_FLAG = auto()
+    COPY_GRAPH = auto()
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_QUERIES = _words(
+    """size dim ndimension numel nelement stride storage_offset element_size get_device __len__
+    __repr__ __format__ __bool__ __hash__ __index__ __contains__ __dir__ __reduce_ex__ __setstate__
+    is_contiguous is_floating_point is_complex is_inference is_shared is_pinned is_set_to is_signed
+    is_conj is_neg is_same_size has_names register_hook register_post_accumulate_grad_hook
+    retain_grad equal allclose device _parse_to _has_compatible_shallow_copy_type _is_view
+    _record_function_enter_new _record_function_exit"""
+)
+_VALUE_PROPERTIES = _words("data T mT H mH real imag")
+_BY_NAME = {
+    **dict.fromkeys(_QUERIES, Role.QUERY),
+    **dict.fromkeys(
+        _words(
+            """zeros_like ones_like empty_like full_like rand_like randn_like randint_like new_zeros
+            new_ones new_empty new_full new_empty_strided new_tensor new"""
+        ),
+        Role.SHAPED,
+    ),
+    **dict.fromkeys(_words("to type_as expand_as view_as reshape_as"), Role.CAST),
+    **dict.fromkeys(
+        _words("item tolist numpy __array__ __float__ __int__ __complex__"), Role.ESCAPE
+    ),
+    **dict.fromkeys(_words("data_ptr untyped_storage storage __dlpack__"), Role.EXPORT),
+    **dict.fromkeys(_words("backward grad"), Role.BACKWARD),
+    "requires_grad_": Role.SET_FLAG,
+    "__deepcopy__": Role.COPY_GRAPH,
+}
+_SETTERS = {"data": Role.SET_DATA, "requires_grad": Role.SET_FLAG}
+
+COPIES = _words("tensor as_tensor asarray new_tensor new __deepcopy__")
+DETACHES = _words("detach detach_")
+STEPS = _words("round round_ floor floor_ ceil ceil_ trunc trunc_ sign sign_ sgn fix")
+ADDITIVE = _words("add sub")
+LINEAR = ADDITIVE | _words("neg mul div mean sum to float double clone")
+
+_SPOKEN = {"rsub": "sub", "rdiv": "div", "truediv": "div", "rpow": "pow", "rmatmul": "matmul"}
+_SPOKEN |= {"getitem": "indexing", "setitem": "item assignment", "ipow": "pow", "idiv": "div"}
+_SPOKEN |= {"iadd": "add", "radd": "add", "isub": "sub", "imul": "mul", "rmul": "mul"}
+
+
+def classify(func: Callable[..., Any]) -> tuple[Role, str, str]:
+    """A function's role, its name, and its name as a sentence would say it."""
+    if func is internals.SET_GRAD_ENABLED:
+        return Role.GRAD_MODE, "", ""
+    name = getattr(func, "__name__", "")
+    if name in ("__get__", "__set__", "__delete__"):
+        attribute = getattr(getattr(func, "__self__", None), "__name__", "")
+        if name != "__get__":
+            return _SETTERS.get(attribute, Role.QUERY), attribute, attribute
+        if attribute == "grad":
+            return Role.GET_GRAD, attribute, attribute
+        return (
+            Role.OPERATION if attribute in _VALUE_PROPERTIES else Role.QUERY,
+            attribute,
+            attribute,
+        )
+    if "profiler" in str(getattr(func, "__module__", "")):
+        return Role.QUERY, name, name
+    spoken = name.strip("_")
+    return _BY_NAME.get(name, Role.OPERATION), name, _SPOKEN.get(spoken, spoken)

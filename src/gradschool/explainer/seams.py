@@ -1,0 +1,279 @@
+"""Watches what a `TorchFunctionMode` is not told about, by wrapping it for the length of a block."""
+
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.compiler import is_compiling
+from torch.optim.optimizer import (
+    Optimizer,
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+
+from gradschool.explainer import internals
+from gradschool.explainer.kinds import nonleaf
+from gradschool.explainer.ledger import parameters_of
+from gradschool.explainer.operations import Call, tensors_in
+from gradschool.explainer.roles import Role
+from gradschool.explainer.watcher import Watcher
+from gradschool.graphs.internals import version
+
+Next = Callable[..., Any]
+_MISSING = object()
+_FAST_PATHS = (nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder)
+
+
+class Seams:
+    def __init__(self, watcher: Watcher) -> None:
+        self.watcher, self.ledger, self.guard = watcher, watcher.ledger, watcher.guard
+        self._paused = False
+        self._versions: list[int | None] = []
+
+    def install(self, stack: ExitStack) -> None:
+        """Wrap everything, and leave on `stack` what puts it back."""
+        wrapped: list[tuple[Any, str, Next]] = [
+            (*internals.ENGINE, self.engine),
+            (nn.Module, "__init__", self.module_init),
+            (nn.Module, "__setattr__", self.module_setattr),
+            (nn.Parameter, "__new__", self.new_leaf),
+            (type(torch.autograd.Variable), "__call__", self.new_leaf),
+            (internals.FUNCTION_BASE, "apply", self.function_apply),
+            (torch.inference_mode, "__enter__", self.inference_mode),
+            (Optimizer, "__init__", self.optimizer_init),
+            (Optimizer, "add_param_group", self.add_param_group),
+            (torch.amp.GradScaler, "scale", self.scale),
+            (torch.utils, "swap_tensors", self.swap_tensors),
+            *((module, "__call__", self.fast_path) for module in _FAST_PATHS),
+        ]
+        for owner, name, wrapper in wrapped:
+            stack.enter_context(self._wrap(owner, name, wrapper))
+        stack.callback(register_optimizer_step_pre_hook(self._hook(self.before_step)).remove)
+        stack.callback(register_optimizer_step_post_hook(self._hook(self.after_step)).remove)
+
+    def _watching(self) -> bool:
+        watcher = self.watcher
+        ours = watcher.thread == threading.get_ident() or internals.has_mode(watcher)
+        return watcher.open and ours and not internals.in_functorch()
+
+    @contextmanager
+    def _wrap(self, owner: Any, name: str, wrapper: Next) -> Iterator[None]:
+        own, original = vars(owner).get(name, _MISSING), getattr(owner, name)
+        watching = self._watching
+        if name == "apply":
+
+            def original(cls: type, *args: Any, **kwargs: Any) -> Any:
+                return super(owner, cls).apply(*args, **kwargs)
+
+        elif own is _MISSING and name == "__call__":
+
+            def original(this: Any, *args: Any, **kwargs: Any) -> Any:
+                return super(owner, this).__call__(*args, **kwargs)
+
+        def replacement(*args: Any, **kwargs: Any) -> Any:
+            if is_compiling() or not watching():
+                return original(*args, **kwargs)
+            return wrapper(original, *args, **kwargs)
+
+        if own is not _MISSING:
+            replacement.__wrapped__ = original  # type: ignore[attr-defined]
+        descriptor = {"apply": classmethod, "__new__": staticmethod}.get(name)
+        setattr(owner, name, descriptor(replacement) if descriptor else replacement)
+        try:
+            yield
+        finally:
+            delattr(owner, name) if own is _MISSING else setattr(owner, name, own)
+
+    def _hook(self, work: Next) -> Next:
+        def hook(optimizer: Optimizer, args: tuple, kwargs: dict[str, Any]) -> None:
+            if not is_compiling() and self._watching():
+                self.guard(work, optimizer, (*args[1:], *kwargs.values()))
+
+        return hook
+
+    # Backward
+
+    def engine(self, original: Next, /, roots: Any, *args: Any, **kwargs: Any) -> Any:
+        watcher, passes = self.watcher, self.watcher.passes
+        options = internals.engine_arguments(args, kwargs)
+        if self.guard(lambda: passes.begin(watcher.here(), roots, options)) is None:
+            return original(roots, *args, **kwargs)
+        # torch takes the mode off while it handles `backward`, but hooks and custom Functions
+        # run the user's code in there.
+        pushed = not internals.has_mode(watcher)
+        if pushed:
+            internals.push_mode(watcher)
+        switch, watcher.operations.switch = watcher.operations.switch, None
+        try:
+            results = original(roots, *args, **kwargs)
+        except BaseException as error:
+            self.guard(passes.end, None, error)
+            raise
+        finally:
+            watcher.operations.switch = switch
+            if pushed:
+                internals.remove_mode(watcher)
+        self.guard(passes.end, results, None)
+        return results
+
+    def function_apply(self, original: Next, cls: type, /, *args: Any, **kwargs: Any) -> Any:
+        watcher, operations = self.watcher, self.watcher.operations
+        kind = (Role.OPERATION, cls.__name__, cls.__name__)
+        call = self.guard(lambda: operations.before(watcher.here(), kind, args, kwargs))
+        if call is None:
+            return original(cls, *args, **kwargs)
+        switch = operations.switch
+        if torch.is_grad_enabled():
+            operations.switch = ("function", call.site, call.site.spot)
+        try:
+            result = original(cls, *args, **kwargs)
+        except Exception as error:
+            self.guard(operations.failed, call, error)
+            raise
+        finally:
+            operations.switch = switch
+        self.guard(self._applied, call, result)
+        return result
+
+    def _applied(self, call: Call, result: Any) -> None:
+        ledger = self.ledger
+        if cut := ledger.cuts.get((call.site, "function")):
+            cut.sources &= ~call.sources
+        for tensor in tensors_in((result,), []):
+            note = ledger.notes.get(id(tensor))
+            call.cuts |= note.cuts if note else 0
+        # Writes inside `forward` are on record already, each with its own line.
+        call.versions = [version(tensor) for tensor in call.tensors]
+        self.watcher.operations.after(call, result)
+
+    def inference_mode(self, original: Next, context: Any, /) -> Any:
+        if context.mode and torch.is_grad_enabled():
+            self.guard(self.watcher.turn_off, sys._getframe())
+        return original(context)
+
+    def scale(self, original: Next, scaler: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self.watcher.passes.scaled |= scaler.is_enabled()
+        return original(scaler, *args, **kwargs)
+
+    # Modules and leaves
+
+    def module_init(self, original: Next, module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
+        original(module, *args, **kwargs)
+        self.guard(self._built, module)
+
+    def _built(self, module: nn.Module) -> None:
+        modules, key = self.ledger.modules, id(module)
+        modules[key] = weakref.ref(module, lambda _: modules.pop(key, None)), self.watcher.here()
+
+    def module_setattr(self, original: Next, module: nn.Module, name: str, value: Any, /) -> None:
+        if self.ledger.optimizers and isinstance(value, nn.Module | nn.Parameter):
+            self.guard(self._replacing, module, name, value)
+        original(module, name, value)
+
+    def _replacing(self, module: nn.Module, name: str, value: Any) -> None:
+        state = vars(module)
+        old = state.get("_parameters", {}).get(name, state.get("_modules", {}).get(name))
+        if old is not None and old is not value:
+            mask = self.ledger.mask_of(old.parameters() if isinstance(old, nn.Module) else [old])
+            if any(mask & held for held in self.ledger.optimized()):
+                self.watcher.passes.cuts.replaced[self.watcher.here().spot] |= mask
+
+    def new_leaf(self, original: Next, cls: type, /, *args: Any, **kwargs: Any) -> Any:
+        result = original(cls, *args, **kwargs)
+        if isinstance(result, Tensor):
+            self.guard(self._wrapped, result, tensors_in((*args, *kwargs.values()), []))
+        return result
+
+    def _wrapped(self, leaf: Tensor, data: list[Tensor]) -> None:
+        ledger, site = self.ledger, self.watcher.here()
+        note = ledger.note(leaf, site)
+        for tensor in data:
+            _, sources, cuts = ledger.lineage(tensor)
+            note.cuts |= cuts | self.watcher.operations.returning(site)
+            if sources:
+                note.cuts |= ledger.cut("rewrap", site, type(leaf).__name__, sources).bit
+
+    def swap_tensors(self, original: Next, first: Tensor, second: Tensor, /) -> None:
+        """torch refuses to swap a tensor that has a weak reference, so give ours up."""
+        for tensor in (first, second):
+            self.guard(self.ledger.release, tensor)
+        original(first, second)
+
+    def fast_path(self, original: Next, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        """These modules leave their fused inference kernels when they see any mode, ours too."""
+        with internals.untracked():
+            inputs = tensors_in((*args, *kwargs.values()), [])
+            inputs += () if module.training else module.parameters()
+            records = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
+        if module.training or records or not internals.remove_mode(self.watcher):
+            return original(module, *args, **kwargs)
+        operations, name = self.watcher.operations, type(module).__name__
+        try:
+            kind = (Role.OPERATION, name, name)
+            call = self.guard(
+                lambda: operations.before(self.watcher.here(), kind, tuple(inputs), {})
+            )
+            result = original(module, *args, **kwargs)
+            if call is not None:
+                self.guard(operations.after, call, result)
+            return result
+        finally:
+            internals.push_mode(self.watcher)
+
+    # Optimizers
+
+    def optimizer_init(
+        self, original: Next, optimizer: Optimizer, /, *args: Any, **kwargs: Any
+    ) -> None:
+        try:
+            original(optimizer, *args, **kwargs)
+        except ValueError as error:
+            if "empty parameter list" in str(error):
+                self.guard(self.watcher.passes.lost.on_empty_optimizer, self.watcher.here(), error)
+            raise
+        self.guard(self.ledger.optimizers.add, optimizer)
+
+    def add_param_group(self, original: Next, optimizer: Optimizer, /, param_group: Any) -> None:
+        try:
+            original(optimizer, param_group)
+        except ValueError as error:
+            if "non-leaf" in str(error):
+                self.guard(self._refused, param_group["params"], error)
+            raise
+
+    def _refused(self, parameters: list[Any], error: Exception) -> None:
+        for tensor in tensors_in(parameters, []):
+            if not tensor.is_leaf:
+                nonleaf.report(
+                    self.ledger, tensor, self.watcher.here(), "gives it to an optimizer", error
+                )
+
+    def before_step(self, optimizer: Optimizer, closures: tuple) -> None:
+        """A stock step is some ten calls for each parameter, so look only at what it changed."""
+        self.ledger.optimizers.add(optimizer)
+        stock = type(optimizer).__module__.startswith("torch.optim")
+        self._versions = [version(tensor) for tensor in parameters_of(optimizer)]
+        if stock and not any(closures) and not self.watcher.passes.running:
+            self._paused = internals.remove_mode(self.watcher) or self._paused
+
+    def after_step(self, optimizer: Optimizer, closures: tuple) -> None:
+        ledger, site = self.ledger, self.watcher.here()
+        parameters = list(parameters_of(optimizer))
+        if self._paused:
+            self.resume()
+            by = f"The step of `{type(optimizer).__name__}`"
+            for tensor, old in zip(parameters, self._versions, strict=False):
+                if old is not None and tensor.is_leaf and tensor.grad is not None:
+                    ledger.write(tensor, old, site, site.spot, by)
+        ledger.update(ledger.mask_of(parameters))
+        self.watcher.passes.cuts.on_step(parameters, site)
+
+    def resume(self) -> None:
+        if self._paused:
+            self._paused = False
+            internals.push_mode(self.watcher)

@@ -1,0 +1,290 @@
+"""Reads the user's source for what autograd cannot know: names, and where Python numbers go.
+
+Nothing here decides that there is a fault. With no source, findings are only worded more plainly.
+"""
+
+import ast
+import linecache
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from gradschool.explainer.sites import Spot
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+_ADDERS = {"append", "appendleft", "add", "extend", "insert", "put", "setdefault", "update", "push"}
+_DISPLAYS = (ast.List, ast.Tuple, ast.Dict, ast.Set)
+_LONGEST_QUOTE = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """A simple statement, or the header of a compound one."""
+
+    node: ast.stmt
+    lines: range
+    scope: list["Statement"]
+    """Every statement of the same function, in source order."""
+
+    def parts(self) -> Iterator[ast.AST]:
+        for name, value in ast.iter_fields(self.node):
+            if name not in _BLOCKS:
+                for item in value if isinstance(value, list) else [value]:
+                    if isinstance(item, ast.AST):
+                        yield from ast.walk(item)
+
+    def reads(self) -> set[str]:
+        """The names and dotted names that it loads."""
+        found = {
+            ast.unparse(part)
+            for part in self.parts()
+            if isinstance(part, ast.Name | ast.Attribute) and isinstance(part.ctx, ast.Load)
+        }
+        return found | set(self.binds()) if isinstance(self.node, ast.AugAssign) else found
+
+    def targets(self) -> list[ast.expr]:
+        node = self.node
+        if isinstance(node, ast.Assign):
+            return [leaf for target in node.targets for leaf in _unpacked(target)]
+        if isinstance(node, ast.AugAssign | ast.AnnAssign | ast.For):
+            return _unpacked(node.target)
+        return []
+
+    def binds(self) -> list[str]:
+        return [_container(target) for target in self.targets()]
+
+    def adds_to(self) -> str | None:
+        """The container that it adds to, as in `history.append(loss)` or `history[step] = loss`."""
+        node = self.node
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            func = node.value.func
+            if isinstance(func, ast.Attribute) and func.attr in _ADDERS:
+                return _container(func.value)
+        if isinstance(node, ast.AugAssign) and isinstance(node.value, _DISPLAYS):
+            return self.binds()[0]
+        items = [target for target in self.targets() if isinstance(target, ast.Subscript)]
+        return _container(items[0]) if items else None
+
+    def holder(self) -> tuple[str, str] | None:
+        """(how, target) if it can keep a reference to a tensor, in the terms of `Store`."""
+        if container := self.adds_to():
+            return "grow", container
+        node = self.node
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            return "call", ast.unparse(node.value.func)
+        if not isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign):
+            return None
+        for target in self.targets():
+            if isinstance(target, ast.Attribute):
+                return "keep", ast.unparse(target)
+        if isinstance(node.value, (ast.Name, ast.Attribute, ast.IfExp, *_DISPLAYS)):
+            return "alias", self.binds()[0]
+        return None
+
+
+def statement(file: str, line: int) -> Statement | None:
+    return _index("".join(linecache.getlines(file))).get(line)
+
+
+def statements(file: str) -> list[Statement]:
+    return list(dict.fromkeys(_index("".join(linecache.getlines(file))).values()))
+
+
+@lru_cache(maxsize=64)
+def _index(text: str) -> dict[int, Statement]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+    except (SyntaxError, ValueError):
+        return {}
+    by_line: dict[int, Statement] = {}
+
+    def visit(node: ast.AST, scope: list[Statement]) -> None:
+        children = [child for block in _BLOCKS for child in getattr(node, block, ())]
+        if isinstance(node, ast.stmt):
+            starts = [child.lineno for child in children if hasattr(child, "lineno")]
+            end = min(starts) if starts else (node.end_lineno or node.lineno) + 1
+            scope.append(Statement(node, range(node.lineno, max(end, node.lineno + 1)), scope))
+            by_line.update(dict.fromkeys(scope[-1].lines, scope[-1]))
+        inner = [] if isinstance(node, (*_FUNCTIONS, ast.ClassDef)) else scope
+        for child in children:
+            visit(child, inner)
+
+    visit(tree, [])
+    return by_line
+
+
+def _unpacked(target: ast.expr) -> list[ast.expr]:
+    if isinstance(target, ast.Tuple | ast.List):
+        return [leaf for item in target.elts for leaf in _unpacked(item)]
+    return _unpacked(target.value) if isinstance(target, ast.Starred) else [target]
+
+
+def _container(node: ast.expr) -> str:
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return ast.unparse(node)
+
+
+def expression(spot: Spot) -> ast.AST | None:
+    """The expression, or augmented assignment, that was running at `spot`."""
+    found = statement(*spot.key)
+    if found is None or spot.span is None:
+        return None
+    _, end_line, column, end_column = spot.span
+    ending_there = [
+        node
+        for node in (found.node, *found.parts())
+        if isinstance(node, ast.expr | ast.AugAssign)
+        and (node.end_lineno, node.end_col_offset) == (end_line, end_column)
+    ]
+    exact = [node for node in ending_there if (node.lineno, node.col_offset) == (spot.line, column)]
+    # A method call that starts on an earlier line is reported from its name onwards.
+    return next(iter(exact or ending_there[-1:]), None)
+
+
+def quote(node: ast.AST | None) -> str | None:
+    text = ast.unparse(node) if node else ""
+    return f"`{text}`" if 0 < len(text) <= _LONGEST_QUOTE else None
+
+
+def result_name(spot: Spot) -> str | None:
+    """The name that the statement at `spot` binds, if it binds exactly one."""
+    found = statement(*spot.key)
+    targets = found.targets() if found and not isinstance(found.node, ast.For) else []
+    return ast.unparse(targets[0]) if len(targets) == 1 else None
+
+
+def rebinds(spot: Spot) -> bool:
+    """Whether the statement has the form `w = f(w)`."""
+    found = statement(*spot.key)
+    if found is None or not isinstance(found.node, ast.Assign):
+        return False
+    return not found.reads().isdisjoint(found.binds())
+
+
+def builds_container(found: Statement) -> bool:
+    return isinstance(getattr(found.node, "value", None), _DISPLAYS)
+
+
+def written_name(spot: Spot) -> str | None:
+    """What the in-place expression at `spot` writes to, in backticks."""
+    node = expression(spot)
+    if isinstance(node, ast.AugAssign):
+        node = node.target
+    elif isinstance(node, ast.Call):
+        out = [keyword.value for keyword in node.keywords if keyword.arg == "out"]
+        func = node.func
+        owner = ast.unparse(func.value) if isinstance(func, ast.Attribute) else "torch"
+        if out or owner.split(".")[0] in ("torch", "F", "nn", "init", "np"):
+            node = next(iter(out or node.args), None)
+        elif isinstance(func, ast.Attribute) and func.attr.endswith("_"):
+            node = func.value
+        else:
+            return None
+    elif node is None and (found := statement(*spot.key)) and found.targets():
+        node = found.targets()[0]
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return quote(node)
+
+
+def receiver_name(spot: Spot) -> str | None:
+    """The `x` of `x.grad` or `x.backward()`, in backticks."""
+    node = expression(spot)
+    node = node.func if isinstance(node, ast.Call) else node
+    if isinstance(node, ast.Attribute) and not ast.unparse(node).startswith(
+        ("torch.", "autograd.")
+    ):
+        return quote(node.value)
+    return None
+
+
+def out_of_place(spot: Spot) -> str | None:
+    """The statement at `spot` rewritten to make a new tensor, where that is mechanical."""
+    node, found = expression(spot), statement(*spot.key)
+    if isinstance(node, ast.AugAssign) and not isinstance(node.target, ast.Subscript):
+        return f"{ast.unparse(node.target)} = {ast.unparse(ast.BinOp(node.target, node.op, node.value))}"
+    if found is None or not isinstance(node, ast.Call):
+        return None
+    func, keywords = node.func, [k for k in node.keywords if k.arg not in ("inplace", "out")]
+    if isinstance(func, ast.Attribute) and func.attr.endswith("_"):
+        if func.attr in ("copy_", "zero_", "fill_", "normal_", "uniform_", "random_"):
+            return None
+        func = ast.Attribute(func.value, func.attr[:-1], ast.Load())
+    elif len(keywords) == len(node.keywords):
+        return None
+    call = ast.unparse(ast.Call(func, node.args, keywords))
+    if not isinstance(found.node, ast.Expr):
+        whole = isinstance(found.node, ast.Assign | ast.Return)
+        return ast.unparse(found.node).replace(ast.unparse(node), call) if whole else call
+    name = (written_name(spot) or "").strip("`")
+    return f"{name} = {call}" if name.isidentifier() else None
+
+
+def decorator_line(file: str, first_line: int) -> int:
+    """The line of the decorator that turns gradients off, given a function's first line."""
+    for found in statements(file):
+        decorators = getattr(found.node, "decorator_list", [])
+        if decorators and decorators[0].lineno == first_line:
+            texts = {decorator.lineno: ast.unparse(decorator) for decorator in decorators}
+            return next((n for n, t in texts.items() if "grad" in t or "infer" in t), first_line)
+    return first_line
+
+
+def last_return(file: str, first_line: int) -> int:
+    """The line of the last `return` of the function that starts at `first_line`."""
+    for found in statements(file):
+        node = found.node
+        if isinstance(node, _FUNCTIONS) and [*node.decorator_list, node][0].lineno == first_line:
+            returns = (part.lineno for part in ast.walk(node) if isinstance(part, ast.Return))
+            return max(returns, default=node.lineno)
+    return first_line
+
+
+def downstream(spots: Sequence[Spot]) -> set[tuple[str, int]]:
+    """The lines that may use a Python value which was made at the innermost of `spots`.
+
+    A float or an array carries no mark, so this follows names: forwards through the function,
+    and through `return` into the caller.
+    """
+    lines: set[tuple[str, int]] = set()
+    returned: set[int] | None = None
+    for spot in spots:
+        start = statement(*spot.key)
+        if start is None:
+            lines.add(spot.key)
+            break
+        if spot.function.startswith("<") and spot.function != "<module>":
+            continue  # a comprehension or a lambda: its statement comes again in the caller
+        names: set[str] = set()
+        leaves = False
+        for current in start.scope[start.scope.index(start) :]:
+            if current is not start and names.isdisjoint(current.reads()):
+                names -= {ast.unparse(target) for target in current.targets()}
+                continue
+            lines.update((spot.file, line) for line in current.lines)
+            bound = current.binds()
+            if current is start and returned is not None and len(bound) > max(returned, default=0):
+                bound = [bound[i] for i in returned] if len(bound) > 1 else bound
+            names.update(bound, filter(None, [current.adds_to()]))
+            if isinstance(current.node, ast.Return):
+                leaves, returned = True, _positions(current.node.value, names, spot)
+        if not leaves:
+            break
+    return lines
+
+
+def _positions(value: ast.expr | None, names: set[str], origin: Spot) -> set[int] | None:
+    """Which items of a returned tuple carry the value."""
+    if not isinstance(value, ast.Tuple):
+        return None
+    made = expression(origin)
+    return {
+        i
+        for i, item in enumerate(value.elts)
+        for part in ast.walk(item)
+        if part is made or (isinstance(part, ast.Name) and part.id in names)
+    }

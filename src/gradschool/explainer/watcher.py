@@ -1,0 +1,169 @@
+"""The `TorchFunctionMode` through which every torch call of the program passes."""
+
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+from torch.overrides import TorchFunctionMode
+
+from gradschool.explainer import roles, source
+from gradschool.explainer.backward import Passes
+from gradschool.explainer.internals import in_functorch, untracked
+from gradschool.explainer.kinds import nonleaf
+from gradschool.explainer.ledger import Ledger
+from gradschool.explainer.operations import Call, Operations
+from gradschool.explainer.roles import Role
+from gradschool.explainer.sites import Site, Spot
+
+_MOST_FUNCTIONS = 4096
+
+
+class Watcher(TorchFunctionMode):
+    def __init__(self, root: FrameType, scope: dict[str, Any]) -> None:
+        super().__init__()
+        self.ledger = Ledger(root, scope)
+        self.passes = Passes(self.ledger)
+        self.operations = Operations(self.ledger, self.passes)
+        self.thread = threading.get_ident()
+        self.open = True
+        self._kinds: dict[Any, tuple[Role, str, str]] = {}
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Any,
+        args: tuple = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        if is_compiling():
+            return func(*args, **(kwargs or {}))
+        return self.watch(func, args, kwargs or {})
+
+    def watch(self, func: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:
+        try:
+            kind = self._kinds.get(func) or self._classify(func)
+        except TypeError:  # a callable that cannot be hashed
+            kind = roles.classify(func)
+        role = kind[0]
+        if role is Role.QUERY or not self.open or in_functorch():
+            return func(*args, **kwargs)
+        if role is Role.GRAD_MODE:
+            self.guard(self._switch, *args)
+            return func(*args, **kwargs)
+        site, call = self.guard(self._before, kind, args, kwargs) or (None, None)
+        if site is None:
+            return func(*args, **kwargs)
+        try:
+            result = site.relay(func, args, kwargs)
+        except Exception as error:
+            self.guard(self._failed, site, call, role, args, error)
+            raise
+        if call is None:
+            self.guard(self._after_special, site, role, args, result)
+        else:
+            self.guard(self.operations.after, call, result)
+        return result
+
+    def guard(self, work: Callable[..., Any], *args: Any) -> Any:
+        """Do some bookkeeping, unseen by any mode, and keep its errors from the program."""
+        try:
+            with untracked():
+                return work(*args)
+        except Exception as error:
+            self.ledger.gap(error)
+            return None
+
+    def here(self) -> Site:
+        return self.ledger.sites.locate(sys._getframe(1))
+
+    def _classify(self, func: Callable[..., Any]) -> tuple[Role, str, str]:
+        if len(self._kinds) > _MOST_FUNCTIONS:
+            self._kinds.clear()
+        kind = self._kinds[func] = roles.classify(func)
+        return kind
+
+    def _program_frame(self) -> FrameType:
+        """The frame that called torch, be it the user's or a library's."""
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_code is not _ENTRY:
+            frame = frame.f_back
+        return frame.f_back or frame
+
+    def _before(
+        self, kind: tuple[Role, str, str], args: tuple, kwargs: dict[str, Any]
+    ) -> tuple[Site, Call | None]:
+        site, role = self.here(), kind[0]
+        if role in _COMPUTING:
+            return site, self.operations.before(site, kind, args, kwargs)
+        if role is Role.SET_DATA and isinstance(args[1], Tensor):
+            # Logged against the storage that is leaving, which is the one that was saved.
+            self.ledger.write(args[0], -1, site, site.spot, None)
+        return site, None
+
+    def _after_special(self, site: Site, role: Role, args: tuple, result: Any) -> None:
+        ledger, operations = self.ledger, self.operations
+        if role is Role.GET_GRAD:
+            by_user = result is None and ledger.sites.is_users(self._program_frame().f_code)
+            operations.read_grad(site, args[0], result, by_user)
+        elif role is Role.SET_DATA:
+            call = operations.before(site, (Role.OPERATION, "data", "data"), args[1:], {})
+            ledger.write(args[0], -1, site, site.spot, None)
+            if args[0].is_leaf:
+                operations.assign(call, args[0])
+        elif role is Role.SET_FLAG and args[0].is_leaf:
+            self._flagged(site, args[0])
+        elif role is Role.EXPORT and ledger.sites.is_users(self._program_frame().f_code):
+            ledger.exported = True
+
+    def _flagged(self, site: Site, tensor: Tensor) -> None:
+        ledger = self.ledger
+        note = ledger.note(tensor)
+        if tensor.requires_grad:
+            for cut in ledger.cuts_in(note.cuts):
+                note.cuts &= ~cut.bit if cut.how == "frozen" else -1
+            note.born = note.born or site
+            note.cuts |= self.operations.returning(site)
+        elif note.leaf is not None or isinstance(tensor, torch.nn.Parameter):
+            note.cuts |= ledger.cut("frozen", site, "requires_grad", ledger.leaf(tensor).bit).bit
+
+    def _failed(
+        self, site: Site, call: Call | None, role: Role, args: tuple, error: Exception
+    ) -> None:
+        if call is not None:
+            self.operations.failed(call, error)
+        elif role is Role.SET_FLAG and "leaf" in str(error):
+            nonleaf.report(
+                self.ledger, args[0], site, "sets its `requires_grad`, as only a leaf allows", error
+            )
+
+    def _switch(self, enabled: bool) -> None:
+        if enabled:
+            self.operations.switch = None
+        elif torch.is_grad_enabled() and self._program_frame().f_code.co_name != "__exit__":
+            self.turn_off(self._program_frame())
+
+    def turn_off(self, frame: FrameType | None) -> None:
+        """Remember the `with` line or the decorator that is turning gradients off."""
+        sites = self.ledger.sites
+        site = sites.locate(frame)
+        spot = site.spot
+        while frame is not None and not sites.is_users(frame.f_code):
+            if frame.f_code.co_name in ("decorate_context", "generator_context"):
+                code = getattr(frame.f_locals.get("func"), "__code__", None)
+                if code is not None and sites.is_users(code):
+                    spot = Spot(
+                        code.co_filename,
+                        source.decorator_line(code.co_filename, code.co_firstlineno),
+                    )
+                break
+            frame = frame.f_back
+        self.operations.switch = ("no-grad", site, spot)
+
+
+_ENTRY = Watcher.__torch_function__.__code__
+_COMPUTING = frozenset({Role.OPERATION, Role.SHAPED, Role.CAST, Role.ESCAPE, Role.COPY_GRAPH})
