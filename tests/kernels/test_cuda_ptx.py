@@ -1,0 +1,79 @@
+"""Every CUDA kernel compiles, for the argument types that it is really launched with."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from gradschool import kernels
+from gradschool.kernels import dispatch
+from kernels import cuda_cases as cases
+
+# Sizes at which an operation launches every kernel that it has.
+OPERATIONS = {
+    "causal.cuda": ("causal_dot", (2, 40)),
+    "chain.cuda": ("kinematic_chain", (2, 3)),
+    "dtw.cuda": ("soft_dtw", (2, 3, 4)),
+    "scan.cuda": ("linear_scan", (1, 10_000)),
+}
+CAPABILITY = (7, 5)  # The oldest that CUDA 13 supports.
+
+
+class Recorder:
+    """Stands in for a kernel, and notes the types of each launch."""
+
+    def __init__(self, kernel):
+        self.kernel, self.signatures = kernel, set()
+
+    def __getitem__(self, configuration):
+        return lambda *args: self.signatures.add(tuple(map(self.kernel.typeof_pyval, args)))
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    cuda = cases.module("cuda_launch").cuda
+    cases.require_compiler()
+    # Compiling a device function asks the driver which GPU it is for, even under compile_ptx.
+    device = SimpleNamespace(compute_capability=CAPABILITY)
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: device)
+    return cuda
+
+
+def record_launches(monkeypatch, name, dtype):
+    module = cases.module(name)
+    recorders = {
+        key: Recorder(value)
+        for key, value in vars(module).items()
+        if hasattr(value, "py_func") and not value.targetoptions.get("device")
+    }
+    with monkeypatch.context() as patch:
+        for key, recorder in recorders.items():
+            patch.setattr(module, key, recorder)
+        patch.setattr(cases.module("cuda_launch"), "SIMULATED", True)
+        patch.setitem(dispatch.BACK_ENDS, "cpu", "cuda")
+        operation, size = OPERATIONS[name]
+        function, args = getattr(kernels, operation), cases.make(operation, size, dtype, "cpu")
+        function(*args).sum().backward()
+        with torch.no_grad():
+            function(*args)
+    return recorders
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_compiles_in_its_own_precision(cuda, monkeypatch, name, dtype):
+    recorders = record_launches(monkeypatch, name, dtype)
+    assert len(recorders) >= 2
+    for key, recorder in recorders.items():
+        assert len(recorder.signatures) == 1, f"{key} should compile exactly once for a dtype"
+        (signature,) = recorder.signatures
+        ptx, _ = cuda.compile_ptx(recorder.kernel.py_func, signature, cc=CAPABILITY)
+        assert ".entry" in ptx
+        assert re.search(rf"\b(fma|mul|add)(\.rn)?\.f{dtype.itemsize * 8}\b", ptx), key
+        if dtype is torch.float32:
+            assert not re.findall(r".*\.f64.*", ptx), key
+        assert ".local" not in ptx, f"{key} keeps an array in slow per-thread memory"
+        shared = sum(map(int, re.findall(r"\.shared .*\[(\d+)\];", ptx)))
+        assert shared <= 48 * 1024, key
+        assert (shared > 0) == ("bar.sync" in ptx or "barrier.sync" in ptx), key
