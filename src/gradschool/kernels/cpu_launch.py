@@ -1,30 +1,52 @@
 """Compile the CPU loops, hand them arrays, and share a batch among threads."""
 
-import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
 import numpy as np
 import torch
+from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from gradschool.kernels.threads import run_on_threads
 
 Array = NDArray[Any]
 
-# Waking a thread takes tens of microseconds, so it must have more than that to do.
-_NANOSECONDS_PER_THREAD = 200_000
+# numba checks a signed index for counting from the end, and the check stops a loop from using SIMD.
+index = np.uintp
+
+# Waking a thread takes tens of microseconds, so a piece of work must be well above that.
+_PIECE_NANOSECONDS = 200_000
+# With several pieces each, a thread that is held up leaves its share to the others.
+_PIECES_PER_THREAD = 8
+# Below this, changing the floating-point mode would be a noticeable part of the call.
+_FLUSH_NANOSECONDS = 10_000
 
 
-def jit(function: Callable[..., Any], reorder: bool = False) -> Callable[..., Any]:
-    """Compile `function` on first use, to run without the GIL, and keep the result on disk."""
-    # Never fastmath=True, which lets the compiler assume that NaN and inf do not occur.
-    fastmath = {"contract", "reassoc"} if reorder else {"contract"}
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+# Never fastmath=True, which lets the compiler assume that NaN and inf do not occur.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+
+
+def jit(function: Callable[..., Any], **overrides: Any) -> Callable[..., Any]:
+    """Compile a loop on first use, to run without the GIL, and keep the result on disk."""
+    options = OPTIONS | {"nogil": True, "no_cfunc_wrapper": True} | overrides
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the install folder nor the user's cache can be written.
         return numba.njit(**options)(function)
+
+
+def jit_sum(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `jit`, and let the compiler reorder additions, without which a sum cannot use SIMD."""
+    return jit(function, fastmath={"contract", "reassoc"})
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function into the loops that call it. A loop with a real call cannot use SIMD."""
+    return register_jitable(forceinline=True, **OPTIONS)(function)
 
 
 def as_array(tensor: torch.Tensor) -> Array:
@@ -34,23 +56,36 @@ def as_array(tensor: torch.Tensor) -> Array:
 
 def launch(loop: Callable[..., None], batch: int, nanoseconds: float, *args: Any) -> None:
     """Run `loop(start, stop, *args)` over `range(batch)`, given one sample's rough cost."""
-    threads = min(batch, int(batch * nanoseconds / _NANOSECONDS_PER_THREAD))
-    if threads < 2 or (threads := min(threads, torch.get_num_threads())) < 2:
+    work = batch * nanoseconds
+    if work < _FLUSH_NANOSECONDS:
         loop(0, batch, *args)
         return
-    edges = [batch * k // threads for k in range(threads + 1)]
-    others = [_pool.submit(loop, edges[k], edges[k + 1], *args) for k in range(1, threads)]
-    loop(0, edges[1], *args)
-    for other in others:
-        other.result()
+    loop(0, 0, *args)  # Compile here, so that no import or new thread sees the flushing mode.
+    threads = max(1, min(torch.get_num_threads(), batch, int(work / _PIECE_NANOSECONDS)))
+    count = 1 if threads == 1 else min(batch, threads * _PIECES_PER_THREAD)
+    pieces = iter([(batch * k // count, batch * (k + 1) // count) for k in range(count)])
+
+    def drain() -> None:
+        with _subnormals_flushed():
+            for start, stop in pieces:
+                loop(start, stop, *args)
+
+    if threads == 1:
+        drain()
+    else:
+        run_on_threads(drain, threads)
 
 
-def _new_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="gradschool")
+@contextlib.contextmanager
+def _subnormals_flushed() -> Iterator[None]:
+    """Treat numbers below the smallest normal one (1e-38 in float32) as zero, in this thread.
 
-
-_pool: ThreadPoolExecutor
-_new_pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_pool)
+    Anything that decays step by step ends among them, and on many processors each operation on
+    one takes a hundred times as long.
+    """
+    was_flushing = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)

@@ -54,8 +54,12 @@ def kernel(declaration: _Declaration) -> _Declaration:
 
     @functools.wraps(declaration)
     def call(*args: Any) -> Any:
-        # Going through the operator would double the cost of a small call, so only tracers do.
-        return operator(*args) if _is_traced(args[0]) else on_device(*args)
+        # The operator would double the cost of a small call. It is for tensors that may have no
+        # data, and for when something is recording the operators that run.
+        first = args[0]
+        if type(first) not in _ORDINARY or first.is_meta or torch._C._len_torch_dispatch_stack():
+            return operator(*args)
+        return on_device(*args)
 
     return cast(_Declaration, call)
 
@@ -67,6 +71,8 @@ def differentiable(
     # torch.compile would freeze `backward` as it runs with grad mode off, and so lose second
     # derivatives. Behind an operator, the Function stays the one that eager mode runs.
     operator = _register(reference.__name__, reference, function.apply, "CompositeImplicitAutograd")
+    # What `function.apply` adds to this only serves torch.func, and takes a tenth of a small call.
+    record = super(torch.autograd.Function, function).apply  # type: ignore[misc]
 
     def apply(*args: Any) -> Tensor:
         if _is_transformed():
@@ -74,7 +80,7 @@ def differentiable(
                 return reference(*args)
         if torch.compiler.is_compiling():
             return operator(*args)
-        return function.apply(*args)
+        return record(*args)
 
     return apply
 
@@ -108,13 +114,6 @@ def reference_gradient(
 def _is_transformed() -> bool:
     """Whether `torch.func` or forward mode is at work. torch has no public way to ask."""
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
-
-
-def _is_traced(tensor: Tensor) -> bool:
-    """Whether `tensor` may have no data, or something is recording the operators that run."""
-    return (
-        type(tensor) not in _ORDINARY or tensor.is_meta or torch._C._len_torch_dispatch_stack() > 0
-    )
 
 
 def _register(

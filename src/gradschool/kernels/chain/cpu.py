@@ -1,80 +1,94 @@
-"""`kinematic_chain` on the CPU."""
+"""`kinematic_chain` on the CPU: a chain at a time, with its matrices in SIMD registers."""
 
 import numpy as np
 from torch import Tensor, from_numpy
 
-from gradschool.kernels.cpu_launch import Array, as_array, jit, launch
+from gradschool.kernels.chain.matrix import load, store, total
+from gradschool.kernels.cpu_launch import Array, as_array, inline, jit, launch
 
 
 def forward(theta: Tensor, axes: Tensor, offsets: Tensor) -> Tensor:
-    angles = as_array(theta)
-    batch, joints = angles.shape
-    frames = np.empty((batch, joints, 4, 4), angles.dtype)
-    launch(_forward, batch, 15 * joints, angles, as_array(axes), as_array(offsets), frames)
+    batch, joints = theta.shape
+    sin, cos = _sin_cos(theta)
+    _, terms = _constants(as_array(axes), as_array(offsets))
+    frames = np.empty((batch, joints, 4, 4), sin.dtype)
+    launch(_forward, batch, 8 * joints, sin, cos, terms, frames)
     return from_numpy(frames)
 
 
 def backward(theta: Tensor, axes: Tensor, offsets: Tensor, frames: Tensor, grad: Tensor) -> Tensor:
-    angles = as_array(theta)
-    batch, joints = angles.shape
-    grad_theta = np.empty_like(angles)
-    inputs = angles, as_array(axes), as_array(offsets), as_array(frames), as_array(grad)
-    launch(_backward, batch, 20 * joints, *inputs, grad_theta)
+    batch, joints = theta.shape
+    sin, cos = _sin_cos(theta)
+    k, terms = _constants(as_array(axes), as_array(offsets))
+    transposed = terms.swapaxes(-1, -2).copy()
+    grad_theta = np.empty_like(sin)
+    inputs = sin, cos, k, transposed, as_array(frames), as_array(grad)
+    launch(_backward, batch, 12 * joints, *inputs, grad_theta)
     return from_numpy(grad_theta)
 
 
+def _sin_cos(theta: Tensor) -> tuple[Array, Array]:
+    """torch's sine uses SIMD. numba's is a library call that costs more than the rest of a joint."""
+    theta = theta.detach()
+    return as_array(theta.sin()), as_array(theta.cos())
+
+
 @jit
-def _forward(start: int, stop: int, theta: Array, axes: Array, offsets: Array, out: Array) -> None:
+def _forward(start: int, stop: int, sin: Array, cos: Array, terms: Array, frames: Array) -> None:
+    joints = sin.shape[1]
     for s in range(start, stop):
-        frame = np.eye(4)
-        for j in range(theta.shape[1]):
-            frame = _product(frame, _link(theta[s, j], axes[j], offsets[j]))
-            for r in range(4):
-                for c in range(4):
-                    out[s, j, r, c] = frame[r, c]
+        frame = _link(terms, 0, sin[s, 0], cos[s, 0])
+        store(frames, s * joints, frame)
+        for j in range(1, joints):
+            frame = frame @ _link(terms, j, sin[s, j], cos[s, j])
+            store(frames, s * joints + j, frame)
 
 
 @jit
 def _backward(
     start: int,
     stop: int,
-    theta: Array,
-    axes: Array,
-    offsets: Array,
+    sin: Array,
+    cos: Array,
+    k: Array,
+    transposed: Array,
     frames: Array,
     grad: Array,
     grad_theta: Array,
 ) -> None:
-    for s in range(start, stop):
-        g = np.zeros((4, 4))
-        for j in range(theta.shape[1] - 1, -1, -1):
-            g = g + grad[s, j]
-            grad_theta[s, j] = (g * _product(frames[s, j], _cross_matrix(axes[j]))).sum()
-            g = _product(g, _link(theta[s, j], axes[j], offsets[j]).T)
+    joints = sin.shape[1]
+    # The samples go backwards too: the processor can prefetch only in a steady direction.
+    for s in range(stop - 1, start - 1, -1):
+        g = load(grad, s * joints + joints - 1)
+        for j in range(joints - 1, -1, -1):
+            here = s * joints + j
+            grad_theta[s, j] = total(g * (load(frames, here) @ load(k, j)))
+            if j:
+                g = load(grad, here - 1) + g @ _link(transposed, j, sin[s, j], cos[s, j])
+
+
+@inline
+def _link(terms: Array, j: int, sin: float, cos: float) -> Array:
+    """M[j], or its transpose if the terms are transposed."""
+    versine = terms.dtype.type(1) - cos
+    return load(terms, 3 * j) + sin * load(terms, 3 * j + 1) + versine * load(terms, 3 * j + 2)
 
 
 @jit
-def _link(angle: float, axis: Array, offset: Array) -> Array:
-    k = _cross_matrix(axis)
-    return _product(offset, np.eye(4) + np.sin(angle) * k + (1 - np.cos(angle)) * _product(k, k))
-
-
-@jit
-def _cross_matrix(axis: Array) -> Array:
-    length = np.sqrt((axis * axis).sum())
-    k = np.zeros((4, 4))
-    if length != 0:
-        for i in range(3):
-            k[(i + 2) % 3, (i + 1) % 3] = axis[i] / length
-            k[(i + 1) % 3, (i + 2) % 3] = -axis[i] / length
-    return k
-
-
-@jit
-def _product(a: Array, b: Array) -> Array:
-    out = np.zeros((4, 4))
-    for r in range(4):
-        for k in range(4):
-            for c in range(4):
-                out[r, c] += a[r, k] * b[k, c]
-    return out
+def _constants(axes: Array, offsets: Array) -> tuple[Array, Array]:
+    """K `(J, 4, 4)` and the terms of M `(J, 3, 4, 4)`: offset, offset @ K and offset @ K @ K."""
+    joints = len(axes)
+    k, terms = np.zeros((joints, 4, 4), axes.dtype), np.empty((joints, 3, 4, 4), axes.dtype)
+    for j in range(joints):
+        x, y, z = axes[j, 0], axes[j, 1], axes[j, 2]
+        length = np.sqrt(x * x + y * y + z * z)
+        if length != 0:
+            x, y, z = x / length, y / length, z / length
+            k[j, 0, 1], k[j, 0, 2] = -z, y
+            k[j, 1, 0], k[j, 1, 2] = z, -x
+            k[j, 2, 0], k[j, 2, 1] = -y, x
+        term = load(offsets, j)
+        for power in range(3):
+            store(terms, 3 * j + power, term)
+            term = term @ load(k, j)
+    return k, terms

@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor, from_numpy
 
-from gradschool.kernels.cpu_launch import Array, as_array, jit, launch
+from gradschool.kernels.cpu_launch import Array, as_array, index, jit, launch
 
 
 def forward(a: Tensor, b: Tensor, h0: Tensor) -> Tensor:
@@ -48,12 +48,14 @@ def _backward(
     grad_b: Array,
     grad_h0: Array,
 ) -> None:
+    last = a.shape[1] - 1
     for s in range(start, stop):
-        carried = a.dtype.type(0)
-        for t in range(a.shape[1] - 1, -1, -1):
-            g = grad[s, t] + carried
-            grad_b[s, t] = g
-            if len(grad_a):
-                grad_a[s, t] = g * (h[s, t - 1] if t else h0[s])
-            carried = g * a[s, t]
-        grad_h0[s] = carried
+        g = grad_b[s, last] = grad[s, last]
+        for t in range(last - 1, -1, -1):
+            g = grad_b[s, index(t)] = grad[s, index(t)] + a[s, index(t + 1)] * g
+        grad_h0[s] = g * a[s, 0]
+        # No step of this waits for another, so in a loop of its own it gets SIMD.
+        if len(grad_a):
+            grad_a[s, 0] = g * h0[s]
+            for t in range(last):
+                grad_a[s, t + 1] = grad_b[s, t + 1] * h[s, t]
