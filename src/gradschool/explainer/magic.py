@@ -13,6 +13,7 @@ def load_ipython_extension(shell: Any) -> None:
 
     def explain(line: str, cell: str) -> Any:
         """Run this cell, and name the line behind each autograd fault in it."""
+        __tracebackhide__ = True
         if line.partition("#")[0].strip():
             from IPython.core.error import UsageError
 

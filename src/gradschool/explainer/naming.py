@@ -30,7 +30,7 @@ def tensor_name(ledger: Ledger, tensor: Tensor) -> str | None:
         for path, member in (*module.named_parameters(), *module.named_buffers())
         if member is tensor
     )
-    return next(paths, None) or born or next(iter(names), None)
+    return next(paths, None) or next(iter(names), born)
 
 
 def leaf_name(ledger: Ledger, leaf: Leaf) -> str:

@@ -105,6 +105,9 @@ class Operations:
                 self._after_write(call, tensor)
         if call.role is Role.ESCAPE:
             self._escape(call)
+        if len(outputs) > 1 and any(tensor.requires_grad for tensor in outputs):
+            # As from `broadcast_tensors`: a float with no history was a constant all along.
+            outputs = [t for t in outputs if t.requires_grad or not t.is_floating_point()]
         for tensor in outputs:
             node = grad_fn(tensor)
             if node is None:

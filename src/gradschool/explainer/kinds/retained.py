@@ -43,6 +43,7 @@ class Suspect:
     span: int = 0
     """How many updates its graphs stretch over."""
     oldest: int = 0
+    newest: int = 0
     reruns: bool = False
     bounded: bool = False
     picture: Picture | None = None
@@ -202,15 +203,10 @@ class Retention:
             return False
         if suspect is None:
             suspect = self.suspects[site.spot.key] = Suspect(site.spot, None, "pile", site)
-        if size > suspect.size:
-            suspect.bounded = False
-        elif (
-            size == suspect.size < _WINDOW
-            and suspect.oldest < ops[0].passes < suspect.oldest + size - 1
-        ):
-            suspect.bounded = True
-        if size >= suspect.size:
-            suspect.size, suspect.oldest = size, ops[0].passes
+        slid = suspect.oldest < ops[0].passes <= suspect.newest
+        suspect.size = max(suspect.size, size)
+        suspect.bounded = (suspect.bounded or slid) and suspect.size < _WINDOW
+        suspect.oldest, suspect.newest = ops[0].passes, ops[-3].passes
         suspect.span = max(suspect.span, ops[-1].updates - ops[0].updates)
         made_by = ops[0].ran
         if not site.stores and made_by and made_by.creates_graph:
@@ -244,7 +240,7 @@ class Retention:
         if suspect.shape == "chain":
             message = (
                 f"This computes {name} from the previous step's, with its history attached. So it "
-                f"holds the graph of every step so far ({suspect.size} or more), and grows with each."
+                f"holds the graph of every step so far ({suspect.size - 1} or more), and grows with each."
             )
             if suspect.reruns:
                 message += " Every backward pass runs through all of them again."
