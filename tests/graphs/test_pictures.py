@@ -251,12 +251,18 @@ def wide_sum():
     return torch.stack([leaf().sin() for _ in range(2500)]).sum()
 
 
-def unrolled_rnn():
+def unrolled_rnn(stale=False):
     cell, h, loss = nn.RNNCell(3, 4), torch.zeros(1, 4), 0
     for _ in range(630):
         h = cell(torch.ones(1, 3), h)
         loss = loss + h.sum()
+    if stale:
+        cell.weight_hh.detach().mul_(2)
     return loss
+
+
+def stale_at_every_step():
+    return unrolled_rnn(stale=True)
 
 
 def transformer():
@@ -268,7 +274,9 @@ def many_outputs():
     return [leaf().sin() for _ in range(2500)]
 
 
-@pytest.mark.parametrize("build", [chain, wide_sum, unrolled_rnn, transformer, many_outputs])
+@pytest.mark.parametrize(
+    "build", [chain, wide_sum, unrolled_rnn, stale_at_every_step, transformer, many_outputs]
+)
 def test_five_thousand_nodes_fold_into_a_readable_picture(build):
     output = build()
     for picture in (draw, xray):

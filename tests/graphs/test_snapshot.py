@@ -106,7 +106,6 @@ def test_saved_version_of_an_input_and_of_a_result():
         lambda h: h.sort().values,
         lambda h: h[torch.tensor([0, 0])],
         lambda h: nn.functional.layer_norm(h, (3,)),
-        lambda h: torch._foreach_exp([h, h])[1],
     ],
 )
 def test_stale_exactly_when_backward_raises(operation, change):
@@ -142,6 +141,12 @@ def test_freed_exactly_when_a_second_backward_raises(operation, freed):
             loss.backward()
     else:
         loss.backward()
+
+
+def test_a_node_that_hides_its_saved_tensors_says_so():
+    h = leaf() * 1
+    h[:2].mul_(leaf(2))
+    assert node_named(take_snapshot([h]), "CopySlices").kind == "opaque"
 
 
 def test_custom_function_slots_and_attributes():

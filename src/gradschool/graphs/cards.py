@@ -23,9 +23,10 @@ RowKind = Literal[
     "mark",
 ]  # fmt: skip
 
-_MAX_ROWS = 5
+_MAX_ROWS = 8
 _MAX_LOOSE_OUTPUTS = 12
 _MAX_ALIASES = 4
+_MAX_SHARED = 8
 SAVED_ROWS: dict[SavedState, tuple[RowKind, str]] = {
     "ok": ("saved", "saved"),
     "stale": ("stale", "STALE"),
@@ -79,7 +80,7 @@ def make_sheet(
     notes += [(writer.homes[tensor], note) for tensor, note in tensor_marks.items()]
     for card, note in notes:
         lines = textwrap.wrap(printable(" ".join(note.split()), 240), 40) or ["here"]
-        cards[card].rows += [Row("mark", "" if i else "►", line) for i, line in enumerate(lines)]
+        cards[card].rows += [Row("mark", "" if i else "NOTE", line) for i, line in enumerate(lines)]
     return Sheet(cards, writer.shared_storage(), _summary(snapshot))
 
 
@@ -281,10 +282,11 @@ class _Writer:
             owner = self.owner(tensor)
             if owner is None or owner.id not in self.homes:
                 continue
-            if tensor.base is not None and tensor.node is not None and owner.node is not None:
+            was_in_graph = tensor.node is not None or not tensor.names
+            if tensor.base is not None and was_in_graph and owner.node is not None:
                 continue
             home = self.homes[owner.id]
             joined = (home, card) in self.folding.links or (card, home) in self.folding.links
             if home != card and not joined and (card, home) not in pairs:
                 pairs[home, card] = True
-        return list(pairs)
+        return list(pairs)[:_MAX_SHARED]

@@ -4,14 +4,26 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gradschool.graphs.snapshot import Edge, Snapshot
 
-MAX_UNFOLDED = 48
+_MAX_UNFOLDED = 48
 _MAX_ABREAST = 8
 _ABREAST_WHEN_FOLDED = 3
-_AT_EACH_END = 6
-_SHARED_LEAVES = 4
+_MAX_STALE = 10
+_MAX_TANGLE = 12  # arrows beyond those of a tree
+
+
+class _Detail(NamedTuple):
+    at_each_end: int
+    shared_leaves: int
+    samples: int
+    """How many to keep, from each end, of the outputs and the like."""
+
+
+# Tried in turn, until the picture is not a tangle.
+_DETAILS = (_Detail(6, 4, 2), _Detail(6, 4, 1), _Detail(4, 0, 1), _Detail(1, 0, 1))
 
 
 @dataclass(frozen=True)
@@ -69,9 +81,16 @@ def fold(snapshot: Snapshot, pinned: Iterable[int] = (), *, unfolded: bool = Fal
     order = backward_order(snapshot)[::-1]
     depths = _depths(snapshot)
     if unfolded or _fits(depths):
-        kept = set(order)
-    else:
-        kept = _choose(snapshot, order, depths, set(pinned))
+        return _group(snapshot, order, set(order))
+    pinned = set(pinned)
+    for detail in _DETAILS:
+        folding = _group(snapshot, order, pinned | _choose(snapshot, order, depths, detail))
+        if len(folding.links) - len(folding.groups) <= _MAX_TANGLE:
+            break
+    return folding
+
+
+def _group(snapshot: Snapshot, order: list[int], kept: set[int]) -> Folding:
     groups: list[list[int]] = []
     run: list[int] = []
     for node in order:
@@ -106,28 +125,29 @@ def _fits(depths: list[int]) -> bool:
     rows = Counter(depths)
     # A wide graph is readable on its side, provided that it is shallow.
     narrow = len(rows) <= 4 or max(rows.values()) <= _MAX_ABREAST
-    return len(depths) <= MAX_UNFOLDED and narrow
+    return len(depths) <= _MAX_UNFOLDED and narrow
 
 
-def _choose(snapshot: Snapshot, order: list[int], depths: list[int], pinned: set[int]) -> set[int]:
+def _choose(snapshot: Snapshot, order: list[int], depths: list[int], detail: _Detail) -> set[int]:
     nodes, tensors = snapshot.nodes, snapshot.tensors
     outputs = [n for i in snapshot.outputs if (n := tensors[i].node) is not None]
     retained = [t.node for t in tensors if t.retains_grad and t.node is not None]
     non_finite = [t.node for t in tensors if t.grad and not t.grad.finite and t.node is not None]
-    kept = pinned | {
-        *ends([n for n in order if nodes[n].stale], 5),
+    stale = [node for node in order if nodes[node].stale]
+    kept = {
+        *(stale if len(stale) <= _MAX_STALE else ends(stale, detail.samples)),
         *[n for n in order if nodes[n].freed][-1:],  # where a second backward would stop
-        *ends(outputs, 2),
-        *ends(retained, 2),
+        *ends(outputs, detail.samples),
+        *ends(retained, detail.samples),
         *ends(non_finite, 1),
     }
     uses = Counter(
         edge.producer for edge in snapshot.edges if nodes[edge.producer].leaf is not None
     )
-    kept |= {leaf for leaf, count in uses.most_common(_SHARED_LEAVES) if count > 2}
+    kept |= {leaf for leaf, count in uses.most_common(detail.shared_leaves) if count > 2}
     abreast = Counter(depths[node] for node in kept)
     for end in (order[::-1], order):
-        for node in end[:_AT_EACH_END]:
+        for node in end[: detail.at_each_end]:
             if node not in kept and abreast[depths[node]] >= _ABREAST_WHEN_FOLDED:
                 break
             abreast[depths[node]] += node not in kept

@@ -82,7 +82,8 @@ def saved_slots(node: LiveNode) -> list[LiveSaved]:
     if isinstance(node, BackwardCFunction):
         return [*_custom_slots(node), *_context_attributes(node)]
     found = []
-    for slot in _slot_names(type(node)):
+    node_type: type = type(node)
+    for slot in _slot_names(node_type):
         try:
             raw = getattr(node, _RAW + slot)
         except RuntimeError:  # a freed list of tensors no longer knows its length
@@ -110,12 +111,12 @@ def _custom_slots(node: LiveNode) -> list[LiveSaved]:
 
 def clears_on_access(node: LiveNode) -> bool:
     """Whether reading the node's saved tensors frees them, even under `retain_graph`."""
-    function = node._forward_cls if isinstance(node, BackwardCFunction) else None
+    function = node._forward_cls if node_kind(node) == "custom" else None
     return bool(getattr(function, "clear_saved_tensors_on_access", False))
 
 
 def is_reentrant_checkpoint(node: LiveNode) -> bool:
-    return isinstance(node, BackwardCFunction) and node._forward_cls is CheckpointFunction
+    return node_kind(node) == "custom" and node._forward_cls is CheckpointFunction
 
 
 def post_accumulate_hooks(tensor: Tensor) -> dict[Any, Any]:

@@ -91,7 +91,7 @@ def _members(value: Any) -> Iterable[tuple[str, Any]]:
         return [(f"[{key!r}]", item) for key, item in items if type(key) in (str, int)]
     for sequence in (list, tuple, deque):
         if _is(value, sequence):
-            entries = list(islice(sequence.__iter__(value), _MAX_ITEMS))  # type: ignore[attr-defined]
+            entries = list(islice(sequence.__iter__(value), _MAX_ITEMS))
             if fields := getattr(type(value), "_fields", None):
                 return [(f".{field}", item) for field, item in zip(fields, entries, strict=False)]
             return [(f"[{i}]", item) for i, item in enumerate(entries)]

@@ -55,9 +55,10 @@ def _page(script: Script) -> str:
     faults = [frame.node for frame in script.frames if frame.fault and frame.node is not None]
     folding = fold(script.snapshot, faults)
     sheet = make_sheet(script.snapshot, folding, {}, {})
+    cards: dict[int | None, int] = dict(folding.group_of.items())
     data = {
         "frames": [
-            [frame.title, folding.group_of.get(frame.node, -1), frame.rows, frame.note, frame.fault]
+            [frame.title, cards.get(frame.node), frame.rows, frame.note, frame.fault]
             for frame in script.frames
         ],
         "arrows": _arrows(script, folding),
