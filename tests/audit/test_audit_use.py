@@ -1,0 +1,135 @@
+"""The curriculum's buffer case, the kernels, and what `audit` promises its caller."""
+
+import doctest
+import gc
+import random
+
+import numpy as np
+import pytest
+import torch
+
+from audit.specimens import Examples, function, kinds, with_ctx
+from gradschool import audit, kernels
+from gradschool.auditor import examination
+
+Sine = function(torch.sin, lambda g, x: g * x.cos())
+
+
+def keep_on_ctx(ctx, a, b):
+    ctx.a, ctx.b = a, b
+    return a.dot(b)
+
+
+def keep_product(ctx, a, b):
+    ctx.save_for_backward(a * b, b)
+    return a.dot(b)
+
+
+def divide(ctx, g):
+    product, b = ctx.saved_tensors
+    return g * b, g * product / b
+
+
+def assign(ctx, y, i, value):
+    y.data[i] = value
+    ctx.i = i
+    return y
+
+
+AttributeDot = with_ctx(keep_on_ctx, lambda ctx, g: (g * ctx.b, g * ctx.a))
+DividingDot = with_ctx(keep_product, divide)
+Assign = with_ctx(assign, lambda ctx, g: (g, None, g[ctx.i]))
+
+
+def grow(dot, x, w):
+    y = x.new_zeros(3)
+    y[0] = x
+    for i in (1, 2):
+        y[i] = dot(y[:i], w[i, :i])
+    return y
+
+
+def test_the_three_clever_functions_are_convicted():
+    r = Examples("buffer")
+    assert kinds(audit(AttributeDot, r(3), r(3))) == ["unchecked-save"]
+    assert kinds(audit(grow, AttributeDot.apply, r(), r(3, 3)))[0] == "leak"
+    assert kinds(audit(DividingDot, r(3), r(3))) == ["nonfinite", "double-backward"]
+    assert kinds(audit(grow, DividingDot.apply, r(), r(3, 3)))[0] == "nonfinite"
+    assert kinds(audit(Assign, r(3), 1, r())) == ["mutates-input", "wrong-gradient"]
+    assert kinds(audit(lambda v: Assign.apply(v.new_zeros(3), 1, v), r())) == ["mutates-input"]
+
+
+@pytest.mark.parametrize("name", ["causal_dot", "linear_scan", "kinematic_chain", "soft_dtw"])
+def test_kernel_is_clean(name):
+    r = Examples(name)
+    offsets = torch.eye(4).repeat(3, 1, 1)
+    offsets[:, :3, 3] = r.plain(3, 3)
+    args = {
+        "causal_dot": (r(2), r(2, 3, 3)),
+        "linear_scan": (r(2, 4), r(2, 4), r(2)),
+        "kinematic_chain": (r.plain(2, 3), torch.eye(3), offsets),
+        "soft_dtw": (r.positive(2, 3, 4),),
+    }[name]
+    report = audit(getattr(kernels, name), *args)
+    assert report.ok, report
+    assert not any("compared" in note for note in report.notes), report
+
+
+def test_nothing_of_the_callers_changes():
+    r = Examples("caller")
+    x, w = r(4), r(4)
+    x.grad, w.grad = torch.ones(4), torch.ones(4)
+    hidden = x.exp()
+    scribble = function(lambda a, b: a.mul_(b.data.add_(1)).clone(), lambda g, a, b: (g, g))
+
+    def state():
+        tensors = [x, w, x.grad, w.grad, hidden, torch.get_rng_state()]
+        generators = random.getstate(), np.random.get_state()[1].tolist()
+        return [(t.tolist(), t._version) for t in tensors], w.data_ptr(), generators, gc.isenabled()
+
+    before = state()
+    assert kinds(audit(lambda a: scribble.apply(a, w), hidden))[0] == "mutates-input"
+    assert state() == before
+    hidden.sum().backward()
+    assert torch.allclose(x.grad, 1 + hidden)
+
+
+def test_a_modules_weights_are_tested_and_left_alone():
+    class Scale(torch.nn.PReLU):
+        def forward(self, x):
+            faulty = function(torch.mul, lambda g, x, w: (g * w, -g * x))
+            return faulty.apply(x, self.weight)
+
+    module = Scale(3)
+    report = audit(module, x=Examples("module").plain(3))
+    assert "`weight[" in report.findings[0].message
+    assert (module.weight.dtype, module.weight.grad) == (torch.float32, None)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_the_report_is_the_same_in_any_mode(mode):
+    faulty, x = function(torch.cos, lambda g, x: g * x.sin()), Examples("mode")(3)
+    usual = audit(faulty, x)
+    with mode():
+        assert audit(faulty, x.clone()) == usual
+    assert not usual.ok
+
+
+def test_the_report_says_what_was_not_tested():
+    report = audit(function(torch.sin, lambda g, x: g * x.cos(), once=True), torch.ones(2))
+    assert "no faults found" in repr(report)
+    assert "<code>once_differentiable</code>" in report._repr_html_()
+
+
+def test_bad_arguments_name_their_cause():
+    with pytest.raises(TypeError, match="the function itself"):
+        audit(torch.ones(2))
+    with pytest.raises(ValueError, match="no floating-point tensor"):
+        audit(torch.neg, torch.arange(3))
+    with pytest.raises(ValueError, match="forward raises"):
+        audit(Sine, torch.ones(2), 3)
+
+
+def test_the_docstring_example():
+    failed, attempted = doctest.testmod(examination)
+    assert attempted and not failed
