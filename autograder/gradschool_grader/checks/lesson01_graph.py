@@ -1,0 +1,450 @@
+"""Checks and hints for 01-graph."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gradschool_grader.exercises import expect
+from gradschool_grader.exercises.exercise import exercise
+
+_X_AND_W = """
+x = torch.tensor([1.0, 2.0, 3.0])
+w = torch.tensor([0.5, -1.0, 0.25], requires_grad=True)
+"""
+_MISSING_NODE = "In next_functions, the node is None for an input that needs no gradient."
+
+
+@exercise(
+    "1.1",
+    "Where does the flag spread?",
+    hints=(
+        "Follow each expression from the inside out, and note the dtype at every step.",
+        "The flag passes from an input's values to a floating-point result. Once it has stopped, "
+        "at an integer or a boolean, nothing further on knows about `w`.",
+        "Autograd never looks at whether a gradient will be zero. `zeros_like` reads only a shape, "
+        "an index or a condition carries no flag, and a layer has weights of its own.",
+    ),
+)
+def where_the_flag_spreads(requires_grad: object) -> None:
+    expect.predictions(
+        requires_grad,
+        lambda case: expect.evaluate(_X_AND_W, case).requires_grad,
+        {
+            "x.exp()": "No input requires grad, so nothing is recorded.",
+            "x + w.sum()": "One input that requires grad is enough.",
+            "w * 0": "Autograd records the product without looking at the values.",
+            "w.max()": "This is the largest value, not its position. Its gradient goes to that "
+            "element.",
+            "w.round()": "The result is still floating point, so it is recorded, with slope zero.",
+            "w.long().float()": "The flag stopped at the integers, and casting back does not "
+            "restore it.",
+            "torch.zeros_like(w)": "It takes the shape and dtype of `w`, and none of its values.",
+            "x[w.argmax()]": "`w` only chose an integer index. The value comes from `x`.",
+            "w[x.argmax()]": "The value is an element of `w`, whatever chose it.",
+            "torch.where(w > 0, x, -x)": "`w` only made a boolean mask. The values come from `x`.",
+            "nn.Linear(3, 1)(x)": "The layer's weight and bias are inputs too, and require grad.",
+        },
+        choices=(True, False),
+    )
+
+
+def unknown_formula(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    """What the lesson draws for 1.2. Its operations commute, as a diagram shows no order."""
+    shared = torch.sin(a * b)
+    return torch.mean(torch.exp(shared + c) * shared + a)
+
+
+@exercise(
+    "1.2",
+    "Read the diagram",
+    hints=(
+        "Start at the leaves, and write one line for each grey box below the `AccumulateGrad`s.",
+        "The arrows into a node are its inputs. A box with two arrows out is used twice, so give "
+        "its result a name.",
+        "The sine of `a * b` goes both into a sum with `c` and into a later product. `a` comes "
+        "back just before the mean. Compare `draw(pictured(a, b, c))` with the diagram.",
+    ),
+)
+def read_the_diagram(pictured: Callable[..., Any]) -> None:
+    by_hand = "Write the formula out from the diagram."
+    expect.that(pictured is not unknown_formula, "`pictured` is `unknown_formula`.", by_hand)
+    expect.without(pictured, "unknown_formula", why=by_hand)
+    for n in (4, 7):
+        expect.matches(
+            pictured,
+            unknown_formula,
+            *(torch.randn(n, requires_grad=True) for _ in range(3)),
+            wrong_value="Run draw(pictured(a, b, c)) and compare the two diagrams, arrow by arrow.",
+            mistakes={
+                "The last node takes a mean, not a sum.": lambda a, b, c: (
+                    unknown_formula(a, b, c) * len(a)
+                ),
+                "`a` is used twice: follow the second arrow from its AccumulateGrad.": (
+                    lambda a, b, c: unknown_formula(a, b, c) - a.mean()
+                ),
+                "The sine is used twice: it also multiplies the exponential.": lambda a, b, c: (
+                    ((a * b).sin() + c).exp() + a
+                ).mean(),
+            },
+        )
+
+
+def _spelled(node: Any) -> str:
+    if node is None:
+        return "None"
+    parents = [_spelled(parent) for parent, _ in node.next_functions]
+    return f"{type(node).__name__}({', '.join(parents)})".removesuffix("()")
+
+
+@exercise(
+    "1.3",
+    "Spell out a graph",
+    hints=(
+        "The text for a node contains the text for each of its next functions.",
+        "Let `spell` call itself on the first item of every pair. It has two cases to stop at.",
+        "Return `'None'` for `None`. Otherwise take `type(node).__name__`, and if there are next "
+        "functions, join their spellings with `', '` and put them in parentheses.",
+    ),
+)
+def spell_out_a_graph(spell: Callable[..., Any]) -> None:
+    errors = {
+        "'NoneType' object": _MISSING_NODE,
+        "'tuple' object": "Each entry of next_functions is a pair. The node is its first item.",
+    }
+    for case, why in {
+        "w.exp().sum()": "Name a node by type(node).__name__. One with no next functions gets no "
+        "parentheses.",
+        "w.sin() + w": "Follow every next function, in order, with a comma and a space between.",
+        "(x / w).sum()": "An input that needs no gradient keeps its place, as None.",
+        "(h := w.tanh()) * h": "A node that is used twice is spelled twice.",
+        "torch.stack([w, x, w.cos() - x])": "A node can have any number of next functions.",
+    }.items():
+        node = expect.evaluate(_X_AND_W, case).grad_fn
+        got = expect.call(spell, node, note=f"the grad_fn of {case}", errors=errors)
+        expect.that(
+            isinstance(got, str),
+            f"It returned {expect.show(got)}, where a string was expected.",
+            "Return the text. Do not print it.",
+        )
+        expect.that(got == _spelled(node), f"It gave  {got}\nExpected {_spelled(node)}", why)
+
+
+@exercise(
+    "1.4",
+    "Two nodes by hand",
+    hints=(
+        "Go backwards one operation at a time. First find the gradient at `z = W @ x`.",
+        "`z[i]` is the sum over `j` of `W[i, j] * x[j]`. So `W[i, j]` affects `z[i]` alone, and "
+        "`x[j]` affects every `z[i]`.",
+        "The gradient at `z` is `upstream` times the slope of tanh there. `grad_W` is its outer "
+        "product with `x`, and `grad_x` is its product with the transpose of `W`.",
+    ),
+)
+def two_nodes_by_hand(layer_backward: Callable[..., Any]) -> None:
+    autograd = ("backward", "autograd", "func", "grad", "vjp", "jacrev", "jacobian", "grad_fn")
+    expect.without(layer_backward, *autograd, why="Here you do the work of the nodes.")
+    shapes = "grad_W has the shape of W, (m, n), and grad_x that of x, (n,)."
+    errors = dict.fromkeys(("size", "shapes"), shapes)
+    for m, n in [(3, 5), (4, 4), (6, 2)]:
+        W, x, upstream = torch.randn(m, n) / 2, torch.randn(n), torch.randn(m)
+        with expect.unchanged({"W": W, "x": x, "upstream": upstream}, "Make new tensors."):
+            got = expect.items(expect.call(layer_backward, W, x, upstream, errors=errors), 2)
+        z = W @ x
+        slope = 1 - z.tanh() ** 2
+        slips = {
+            "That skips the tanh node. Multiply by its slope first.": upstream,
+            "That ignores `upstream`, as if it were all ones.": slope,
+            "The slope is 1 - y**2 for the output y of tanh, not its input.": upstream * (1 - z**2),
+        }
+        expect.values(
+            got[0],
+            torch.outer(upstream * slope, x),
+            "grad_W",
+            "Element [i, j] is the gradient at (W @ x)[i], times x[j].",
+            mistakes={why: torch.outer(at_z, x) for why, at_z in slips.items()},
+        )
+        expect.values(
+            got[1],
+            (upstream * slope) @ W,
+            "grad_x",
+            "Element [j] sums, over i, the gradient at (W @ x)[i] times W[i, j].",
+            mistakes={why: at_z @ W for why, at_z in slips.items()},
+        )
+
+
+@exercise(
+    "1.5",
+    "The whole Jacobian",
+    hints=(
+        "One backward pass gives `v @ J`. For which `v` is that a single row of `J`?",
+        "Use each row of an identity matrix in turn. Every pass needs a graph that has not been "
+        "used, and a `.grad` that is empty.",
+        "For each output: make a new leaf from `x`, call `f` on it, run backward with a one in "
+        "that output's place, and keep the leaf's `.grad`. Then `torch.stack` the rows.",
+    ),
+)
+def whole_jacobian(jacobian_of: Callable[..., Any]) -> None:
+    ready_made = ("func", "jacobian", "jacrev", "jacfwd", "vjp", "jvp")
+    expect.without(jacobian_of, *ready_made, why="Run one backward pass for each output.")
+    errors = {
+        "a second time": "One pass uses a graph up. Call `f` again for each row.",
+        "Mismatch in shape": "An upstream gradient has the shape of the output, not of `x`.",
+    }
+    for m, n, dtype in [(3, 5, torch.float32), (4, 4, torch.float32), (6, 2, torch.float64)]:
+        mix, x = torch.randn(m, n, dtype=dtype), torch.randn(n, dtype=dtype)
+
+        def f(v: Tensor, mix: Tensor = mix) -> Tensor:
+            return (mix @ v).sin()
+
+        with expect.unchanged({"x": x}, "Work on a clone."):
+            got = expect.call(jacobian_of, f, x, errors=errors, note=f"where f has {m} outputs")
+        expect.that(not x.requires_grad, "`x` now requires grad.", "Set the flag on a clone.")
+        want = (mix @ x).cos()[:, None] * mix
+        piled_up = want.cumsum(0)
+        expect.values(
+            got,
+            want,
+            why="Row i is the gradient of output i alone.",
+            mistakes={
+                "Each row includes the rows before it: backward adds to .grad.": piled_up,
+                "Every row is the same tensor, the .grad that later passes kept adding to. Set "
+                ".grad to None between passes.": piled_up[-1].expand(m, n),
+                "The rows are all zero. zero_() clears the very tensor that you kept: set .grad "
+                "to None.": 0 * want,
+                "That is the transpose. There is a row for each output.": want.T,
+                "That is the sum of the rows, which an upstream of ones gives.": want.sum(0),
+            },
+        )
+
+
+@exercise(
+    "1.6",
+    "Twice through one node",
+    hints=(
+        "Write down each node's vector-Jacobian product. Does it use any tensor but `upstream`?",
+        "A node that only copies, moves, negates or averages the upstream gradient needs no "
+        "tensor. One whose slope depends on values has to save them.",
+        "`relu`, `max` and a mask must each remember which elements were chosen. A slice is a few "
+        "plain numbers. `xray(h)` shows what was saved.",
+    ),
+)
+def twice_through_one_node(second_pass: object) -> None:
+    def observe(case: str) -> str:
+        h = expect.evaluate(_X_AND_W, case)
+        h.sum().backward()
+        try:
+            h.sum().backward()
+        except RuntimeError:
+            return "raises"
+        return "runs"
+
+    expect.predictions(
+        second_pass,
+        observe,
+        {
+            "w + x": "A sum passes the upstream gradient on as it is, so it saves nothing.",
+            "w * x": "The gradient of `w` is upstream * x, so `x` was saved, flag or no flag.",
+            "w.exp()": "The slope of exp is its own result, which the node saved.",
+            "-w": "The node only negates the upstream gradient.",
+            "w.relu()": "The node saved its result, to know which elements were positive.",
+            "w.mean()": "The node needs only the shape of `w`, and a shape is never freed.",
+            "w.max()": "The node needs saved tensors to find which element was the largest.",
+            "w[1:]": "A slice is a start, a stop and a step: plain numbers, and no tensor.",
+            "w[x > 1]": "The mask is a tensor, saved to put each gradient back in its place.",
+            "torch.cat([w, x])": "The node cuts the upstream gradient up, which takes only sizes.",
+        },
+        choices=("runs", "raises"),
+    )
+
+
+def _fitted(t: Tensor, y: Tensor, steps: int, slip: str = "") -> Tensor:
+    """The height and rate that 1.7 asks for, or what it gives with one slip."""
+    height, log_rate = torch.tensor(1.0), torch.tensor(0.0)
+    rate = log_rate.exp()
+    for _ in range(steps):
+        rate = rate if slip == "stale rate" else log_rate.exp()
+        curve = torch.exp(-rate * t)
+        at_height = 2 * (height * curve - y) * curve / len(t)
+        penalty = {"stale penalty": 0.01, "no penalty": 0.0}.get(slip, 0.01 * rate)
+        log_rate = log_rate - 0.3 * (penalty - (at_height * height * t * rate).sum())
+        height = height - 0.3 * at_height.sum()
+    return torch.stack([height, rate if slip == "stale result" else log_rate.exp()])
+
+
+@exercise(
+    "1.7",
+    "A fit that half works",
+    hints=(
+        "Which tensors are computed from a parameter, and how many times is each computed?",
+        "`rate` and `penalty` hold the values from before the first step. So does what is "
+        "returned.",
+        "Move both lines into the loop. After the last step `rate` is out of date once more, so "
+        "compute the result from `log_rate`.",
+    ),
+)
+def half_working_fit(fit_decay: Callable[..., Any]) -> None:
+    errors = {
+        "a second time": "Something computed from a parameter is still made once, outside the "
+        "loop, and the first step used up its graph."
+    }
+    slips = {
+        "stale result": "That is the rate from before the last step. Compute it from the final "
+        "`log_rate`.",
+        "stale rate": "Every step used the first rate. Compute it inside the loop.",
+        "stale penalty": "The penalty still belongs to the first rate. Compute it on every step.",
+        "no penalty": "The penalty of 0.01 * rate has dropped out of the gradient.",
+    }
+    for height, rate, steps in [(2.0, 0.3, 6), (0.7, 3.0, 25)]:
+        t = torch.linspace(0, 2, 12)
+        y = height * torch.exp(-rate * t) + 0.02 * torch.randn(12)
+        got = expect.items(expect.call(fit_decay, t, y, steps, errors=errors), 2)
+        expect.that(
+            all(isinstance(number, float) for number in got),
+            f"It returned {expect.show(got)}, where two floats were expected.",
+            ".item() gives the number in a tensor.",
+        )
+        expect.values(
+            torch.tensor(got),
+            _fitted(t, y, steps),
+            "The pair (height, rate)",
+            "Keep the loss, the start and the optimizer, and redo the whole forward pass on each "
+            "step.",
+            mistakes={why: _fitted(t, y, steps, slip) for slip, why in slips.items()},
+        )
+    expect.that(
+        not _passes_keyword(fit_decay, "retain_graph"),
+        "The fit is right, but it still passes `retain_graph`.",
+        "Each step has a graph of its own now, so there is nothing to keep.",
+    )
+
+
+def _passes_keyword(answer: Callable[..., Any], keyword: str) -> bool:
+    """Python compiles the keywords of a call into a constant tuple of their names."""
+    constants = getattr(getattr(answer, "__code__", None), "co_consts", ())
+    return any(isinstance(names, tuple) and keyword in names for names in constants)
+
+
+def _nodes_in_order(root: Any) -> list[Any]:
+    finished: dict[Any, None] = {}
+
+    def visit(node: Any) -> None:
+        if node is not None and node not in finished:
+            for parent, _ in node.next_functions:
+                visit(parent)
+            finished[node] = None
+
+    visit(root)
+    return list(reversed(finished))
+
+
+@exercise(
+    "1.8",
+    "Who runs first?",
+    hints=(
+        "Listing nodes as you first meet them fails on the graph above. Try it on paper.",
+        "The reverse is easier: a list in which every node comes after all its next functions.",
+        "Write a recursive `visit(node)` that skips `None` and nodes seen before, visits the next "
+        "functions, and only then appends the node. Reverse the list at the end.",
+    ),
+)
+def who_runs_first(backward_order: Callable[..., Any]) -> None:
+    w, x = torch.randn(3, requires_grad=True), torch.randn(3)
+    h = w.exp()
+    residual = w
+    for _ in range(12):
+        residual = residual + residual.tanh() * w
+    for case, output in {
+        "w.exp().sum()": h.sum(),
+        "w * x": w * x,
+        "h + h.sin().cos(), where h = w.exp()": h + h.sin().cos(),
+        "h.sin().cos() + h, where h = w.exp()": h.sin().cos() + h,
+        "h * h, where h = w.exp()": h * h,
+        "12 residual blocks": residual,
+    }.items():
+        nodes = _nodes_in_order(output.grad_fn)
+        errors = {"'NoneType' object": _MISSING_NODE}
+        got = expect.call(backward_order, output.grad_fn, note=f"for {case}", errors=errors)
+        if isinstance(got, list | tuple):
+            expect.that(None not in got, "The list holds None.", _MISSING_NODE)
+        got = expect.items(
+            got, len(nodes), why="List every node, AccumulateGrad too, once however many use it."
+        )
+        expect.that(
+            set(got) == set(nodes),
+            "The list does not hold each node of the graph once.",
+            "List the nodes themselves, not their names or the pairs from next_functions.",
+        )
+        expect.that(got[0] is output.grad_fn, "`root` is not first.", "Backward starts from it.")
+        for place, node in enumerate(got):
+            for parent, _ in node.next_functions:
+                expect.that(
+                    parent not in got[:place],
+                    f"{type(parent).__name__} comes before a {type(node).__name__} that sends it "
+                    "a gradient.",
+                    "A node must wait for every path that leads to it, not just the first.",
+                    graph={"output": output},
+                )
+
+
+_BACKWARD_CASES = {
+    "a.sin().exp()": "Start from `upstream`. A node with one next function returns a bare tensor.",
+    "a / b * data": "Pair each gradient that a node returns with its entry of next_functions.",
+    "(h := a.tanh()) * h.exp() + h": "Gradients that arrive by different paths add up.",
+    "(a + b) * 2 + b + a.sin()": "A sum hands one tensor to both its inputs, so adding to that "
+    "tensor in place changes the other's gradient. Make a new one.",
+    "a * row + row.sum()": "`row` was broadcast. Sum each gradient down to the shape that its "
+    "receiver takes, before you add it to any other.",
+    "(rows := a.unbind())[2] * rows[0].exp()": "The second item of a pair in next_functions says "
+    "which output the gradient belongs to.",
+    "(a * b).unbind()[1]": "`output` need not be its node's first output: see `output.output_nr`.",
+    "F.linear(F.linear(data, a).relu(), b.T, row).log_softmax(1)": "This is a small network, with "
+    "every earlier case in it.",
+}
+
+
+@exercise(
+    "1.9",
+    "Your own backward",
+    hints=(
+        "Keep a dictionary of what has arrived so far: for each node, a list with a place for each "
+        "of its outputs. Which place is filled at the start?",
+        "For each node in order: call it on its list, make the result a tuple, and `zip` that with "
+        "`next_functions`. Each pair `(parent, index)` names the place where a gradient goes.",
+        "Under `torch.no_grad()`, start with `upstream` at `output.output_nr`. Skip a parent that "
+        "is `None`, apply `sum_to_size(output_shapes(parent)[index])`, and add with `+`, not `+=`.",
+    ),
+)
+def own_backward(run_backward: Callable[..., Any]) -> None:
+    shapes = {"a": (3, 4), "b": (3, 4), "row": (4,)}
+    data = torch.randn(3, 4)
+    for case, why in _BACKWARD_CASES.items():
+        ours = {name: (torch.rand(shape) + 0.5).requires_grad_() for name, shape in shapes.items()}
+        theirs = {name: leaf.detach().clone().requires_grad_() for name, leaf in ours.items()}
+        want, output = (expect.evaluate(case, data=data, **leaves) for leaves in (ours, theirs))
+        upstream = torch.randn_like(want)
+        want.backward(upstream.clone())
+
+        order = _nodes_in_order(output.grad_fn)
+        # The engine runs a node's hooks, and a direct call does not.
+        by_engine: list[object] = []
+        output.grad_fn.register_prehook(by_engine.append)
+        errors = {
+            "arguments, got": "A node takes an argument for each output, None for an unused one.",
+            "'NoneType' object": _MISSING_NODE,
+            "KeyError: None": _MISSING_NODE,
+            "": why,
+        }
+        with expect.unchanged({"upstream": upstream}, _BACKWARD_CASES["(a + b) * 2 + b + a.sin()"]):
+            expect.call(run_backward, output, upstream, order, note=f"for {case}", errors=errors)
+        expect.that(not by_engine, "Torch's own backward pass ran.", "Call each node yourself.")
+        for name, leaf in theirs.items():
+            if (grad := ours[name].grad) is not None:
+                unreached = f"Its AccumulateGrad node has to be called with the gradient. {why}"
+                expect.gradient(leaf, grad, name, why, missing=unreached)
+                expect.that(
+                    leaf.grad is not None and not leaf.grad.requires_grad,
+                    f"`{name}.grad` requires grad: the nodes' own arithmetic was recorded.",
+                    "Call them under torch.no_grad().",
+                )
