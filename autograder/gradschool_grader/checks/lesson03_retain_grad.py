@@ -1,0 +1,347 @@
+"""Checks and hints for 03-retain-grad: keeping, selecting and changing gradients."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gradschool_grader.exercises import expect
+from gradschool_grader.exercises.exercise import exercise
+
+
+@contextmanager
+def gradients_untouched(params: Mapping[str, Tensor]) -> Iterator[None]:
+    """The block leaves each `.grad` alone. Some start filled, so that clearing them shows too."""
+    for p in list(params.values())[::2]:
+        p.grad = torch.randn_like(p) if p.requires_grad else None
+    before = {name: None if p.grad is None else p.grad.clone() for name, p in params.items()}
+    yield
+    for name, old in before.items():
+        new = params[name].grad
+        expect.that(
+            new is None if old is None else expect.close(new, old),
+            f"`{name}.grad` was changed.",
+            "A plain backward() adds to every leaf. torch.autograd.grad returns what you ask for.",
+        )
+
+
+@exercise(
+    "3.1",
+    "Is it kept?",
+    hints=(
+        "In each case, which tensor is asked to keep its gradient, and is it asked in time?",
+        "Only `retain_grad()`, on `h` itself and before backward, keeps anything. It needs a "
+        "tensor that requires grad.",
+        "A view is another tensor, and this loss was not computed from it. A cast with nothing to "
+        "do returns `h`. Keeping a gradient does not keep the saved tensors.",
+    ),
+)
+def is_it_kept(fate: object) -> None:
+    setup = (
+        "w, x = torch.ones(3, requires_grad=True), torch.ones(3); h = w * x; loss = (h * h).sum()"
+    )
+
+    def observe(case: str) -> str:
+        try:
+            return "dropped" if expect.evaluate(setup, case, "h.grad is None") else "kept"
+        except RuntimeError:
+            return "raises"
+
+    expect.predictions(
+        fate,
+        observe,
+        {
+            "loss.backward(retain_graph=True)": "retain_graph keeps saved tensors, not gradients.",
+            "h.requires_grad_(); loss.backward()": "`h` requires grad already. Unlike an "
+            "assignment to the flag, the method then does nothing and does not complain.",
+            "h.retain_grad(); loss.backward()": "Any time before backward will do, even after the "
+            "loss was computed.",
+            "loss.backward(); h.retain_grad()": "The gradient had gone by before you asked.",
+            "loss.retain_grad(); loss.backward()": "That keeps the gradient of `loss` alone.",
+            "x.retain_grad(); loss.backward()": "`x` does not require grad, so it has no gradient "
+            "to keep, and torch says so.",
+            "h.view(3).retain_grad(); loss.backward()": "The view is another tensor, and the loss "
+            "was not computed from it.",
+            "h.float().retain_grad(); loss.backward()": "`h` is float32 already, so .float() "
+            "returns `h` itself.",
+            "h.retain_grad(); loss.backward(); loss.backward()": "retain_grad keeps a gradient. "
+            "The first pass still frees the saved tensors.",
+        },
+        choices=("kept", "dropped", "raises"),
+    )
+
+
+def _finger_frames(angles: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+    """Each joint's transform in the lesson's hand, and the frames after it."""
+    cross = angles.new_tensor([[0, -0.8, 0.6, 0], [0.8, 0, 0, 0], [-0.6, 0, 0, 0], [0, 0, 0, 0]])
+    shift = torch.zeros_like(cross)
+    shift[0, 3] = 1
+    curls = [(angle[..., None, None] * cross).matrix_exp() + shift for angle in angles.unbind(-1)]
+    frames = [curls[0].clone()]
+    for curl in curls[1:]:
+        frames.append(frames[-1] @ curl)
+    return curls, frames
+
+
+@exercise(
+    "3.2",
+    "Along the finger",
+    hints=(
+        "`angles` requires grad. Which other tensor needs its flag set by hand?",
+        "None does. What is left is timing: which tensor does `frames` name when it is asked to "
+        "keep its gradient, and when does that gradient exist?",
+        "Straight after each product, call `retain_grad()` on it and put the tensor in a list. "
+        "Read the `.grad`s after backward.",
+    ),
+)
+def along_the_finger(frame_gradients: Callable[..., Any]) -> None:
+    errors = {
+        "leaf Variable": "The flag makes `curl` a leaf. It gets a graph from the write anyway.",
+        "flags of leaf": "A result takes its flag from its inputs. There is nothing to set.",
+        "can't retain_grad": "The first `frames` is a constant. Ask the result of each product.",
+    }
+    for shape, dtype in [((2, 5, 3), torch.float32), ((1, 2, 4), torch.float64)]:
+        angles = torch.randn(shape, dtype=dtype, requires_grad=True)
+        target = torch.randn(*shape[:2], 4, 4, dtype=dtype)
+
+        def loss_fn(frames: Tensor, target: Tensor = target) -> Tensor:
+            return (frames - target).square().sum()
+
+        curls, frames = _finger_frames(angles)
+        loss = loss_fn(frames[-1])
+        at_curls = torch.autograd.grad(loss, curls, retain_graph=True)
+        at_angles, *at_frames = torch.autograd.grad(loss, [angles, *frames])
+        got = expect.call(frame_gradients, angles, loss_fn, errors=errors)
+        got = expect.items(got, shape[-1], why="There is one gradient for each joint.")
+        for joint, grad in enumerate(got):
+            name = f"The gradient after joint {joint}"
+            expect.tensor(
+                grad,
+                name,
+                "Call retain_grad() on the result of the product, and read its .grad only after "
+                "backward.",
+            )
+            expect.values(
+                grad,
+                at_frames[joint],
+                name,
+                "Keep the frames that each product gives, in order, and run backward once.",
+                mistakes={
+                    "That is the gradient of `curl`, not of `frames`.": at_curls[joint],
+                    "That belongs to the last joint. Keep each joint's own tensor, first joint "
+                    "first.": at_frames[-1],
+                },
+            )
+        expect.gradient(
+            angles,
+            at_angles,
+            "angles",
+            "Run one backward pass, through every joint.",
+            missing="The pass has to go all the way to `angles`, and fill its .grad.",
+        )
+
+
+def _cosine(a: Tensor, b: Tensor) -> Tensor:
+    return nn.functional.cosine_similarity(a.flatten(), b.flatten(), dim=0)
+
+
+@exercise(
+    "3.3",
+    "Do two losses agree?",
+    hints=(
+        "Which way of getting gradients leaves `.grad` alone? What does it do to the graph?",
+        "Both calls have to keep the graph, and each loss misses the other's head.",
+        "For each loss call `torch.autograd.grad` with `retain_graph` and `materialize_grads`, "
+        "flatten and `cat` the results, and divide the dot product by both norms.",
+    ),
+)
+def do_two_losses_agree(agreement: Callable[..., Any]) -> None:
+    errors = {
+        "not have been used": "Each loss uses only its own head. Ask for zeros for the other.",
+        "NoneType": "allow_unused gives None for the other head, where you need zeros.",
+        "a second time": "The losses share the trunk, and the first pass freed what it had saved.",
+    }
+    for width, sign in [(3, 1), (5, -1)]:
+        model = nn.ModuleDict(
+            {"trunk": nn.Linear(4, width), "a": nn.Linear(width, 2), "b": nn.Linear(width, 2)}
+        )
+        # Alike heads keep the cosine far from zero, where a wrong one could pass for it.
+        model["b"].load_state_dict(model["a"].state_dict())
+        shared = model["trunk"](torch.randn(6, 4)).tanh()
+        losses = [model["a"](shared).exp().sum(), sign * model["b"](shared).sigmoid().sum()]
+        params = list(model.parameters())
+        a, b = (
+            torch.autograd.grad(loss, params, retain_graph=True, materialize_grads=True)
+            for loss in losses
+        )
+        with gradients_untouched(dict(model.named_parameters())):
+            got = expect.call(agreement, *losses, params, errors=errors)
+        expect.that(
+            isinstance(got, float),
+            f"It returned {type(got).__name__}, where a float was expected.",
+            ".item() gives the number in a tensor.",
+        )
+        flatten = nn.utils.parameters_to_vector
+        expect.values(
+            torch.tensor(got),
+            _cosine(flatten(a), flatten(b)),
+            "The cosine",
+            "Join each loss's gradients into one vector, with every parameter in the same place "
+            "in both.",
+            mistakes={
+                "That is the trunk alone. A head's gradient counts towards the length of its "
+                "vector.": _cosine(flatten(a[:2]), flatten(b[:2])),
+                "That is the dot product. Divide by both lengths.": flatten(a) @ flatten(b),
+            },
+        )
+        used_up = {
+            "a second time": "The caller's pass is still to come, so yours all keep the graph."
+        }
+        with expect.errors_mean(used_up, doing="Backward from the losses afterwards"):
+            (losses[0] + losses[1]).backward()
+
+
+@exercise(
+    "3.4",
+    "Two players, one forward pass",
+    hints=(
+        "Each loss depends on both players, and should reach only one of them.",
+        "Run a backward pass for each loss, and tell each which tensors it may fill. Both passes "
+        "go through the critic's nodes.",
+        "Pass `inputs=list(critic.parameters())` to the first, with `retain_graph=True`, and the "
+        "generator's parameters to the second.",
+    ),
+)
+def two_players(play: Callable[..., Any]) -> None:
+    generator = nn.Sequential(nn.Linear(2, 3), nn.Tanh())
+    critic = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1, bias=False))
+    params = dict(nn.ModuleDict({"generator": generator, "critic": critic}).named_parameters())
+    calls: list[nn.Module] = []
+    for player in (generator, critic):
+        player.register_forward_hook(lambda module, args, output: calls.append(module))
+    errors = {
+        "a second time": "Both losses pass through the critic. The first must keep the graph."
+    }
+    earlier = {name: torch.zeros_like(p) for name, p in params.items()}
+    for note in ("", "for a second batch"):
+        noise, real = torch.randn(5, 2), torch.randn(5, 3)
+        fake_score = critic(generator(noise)).mean()
+        losses = {"critic": fake_score - critic(real).mean(), "generator": -fake_score}
+        calls.clear()
+        expect.call(play, generator, critic, noise, real, errors=errors, note=note)
+        expect.that(
+            (calls.count(generator), calls.count(critic)) == (1, 2),
+            f"Calls of the generator: {calls.count(generator)}. Of the critic: "
+            f"{calls.count(critic)}. Expected 1 and 2.",
+            "One forward pass can serve both backward passes.",
+        )
+        for name, p in params.items():
+            grads = {
+                player: torch.autograd.grad(loss, p, retain_graph=True)[0]
+                for player, loss in losses.items()
+            }
+            own = grads[name.partition(".")[0]]
+            both = earlier[name] + grads["critic"] + grads["generator"]
+            earlier[name] = earlier[name] + own
+            expect.gradient(
+                p,
+                earlier[name],
+                name,
+                "Each player's .grad should gain the gradient of its own loss, and no other.",
+                missing="Each player needs a backward pass that reaches its parameters.",
+                mistakes={
+                    "It got both losses. Name the tensors that each pass may fill.": both,
+                    "The earlier gradient was replaced. Add to .grad, as backward does.": own,
+                },
+            )
+
+
+@exercise(
+    "3.5",
+    "What do the hooks change?",
+    hints=(
+        "Start with 3 arriving at `h`, and carry it to `w` one step at a time.",
+        "The order is: the tensor's hooks as registered, `retain_grad`, the node's pre-hooks, the "
+        "node. A leaf's hooks run before its `.grad` is filled.",
+        "`h.mul_(5)` adds a node that multiplies the gradient by 5. `retain_grad` and later hooks "
+        "act before the gradient enters that node, and earlier hooks after it has left.",
+    ),
+)
+def what_hooks_change(both_grads: object) -> None:
+    expect.predictions(
+        both_grads,
+        lambda case: expect.evaluate(
+            "w = torch.tensor(1.0, requires_grad=True); h = w * 2; h.retain_grad()",
+            case,
+            "(h * 3).backward(); h.grad.item(), w.grad.item()",
+            times_ten=lambda g: g * 10,
+            plus_one=lambda g: g + 1,
+        ),
+        {
+            "h.register_hook(times_ten)": "retain_grad runs after the tensor's hooks, even if it "
+            "was asked for first, and backward goes on with the new gradient.",
+            "w.register_hook(plus_one)": "The hook gets the 6 on its way to w.grad.",
+            "h.register_hook(times_ten); h.register_hook(plus_one)": "Hooks run in the order of "
+            "registration, each on the result of the one before.",
+            "h.grad_fn.register_prehook(lambda gs: (gs[0] * 10,))": "A node's pre-hook runs after "
+            "h.grad has been filled, and changes what the node gets.",
+            "h.mul_(5); h.register_hook(plus_one)": "The hook belongs to the new values, so it "
+            "runs first, and its result is multiplied by 5 and by 2.",
+            "h.register_hook(plus_one); h.mul_(5)": "retain_grad moved to the new values. The hook "
+            "stayed with the old ones, where the gradient is 15.",
+        },
+    )
+
+
+@exercise(
+    "3.6",
+    "A valve on one branch",
+    hints=(
+        "A hook on `x` sees the sum over all its uses. Which tensor would see only this one?",
+        "Make a new tensor from `x` by a recorded operation, and hook that, if it requires grad.",
+        "Clone `x`. The hook returns the gradient times `(limit / row lengths).clamp(max=1)`, "
+        "with `keepdim=True` on the lengths.",
+    ),
+)
+def valve_on_one_branch(valve: Callable[..., Any]) -> None:
+    in_place = "The hook wrote to its gradient, which another path shares. Return a new tensor."
+    for n, d, limit in [(6, 4, 1.5), (5, 5, 0.5)]:
+        x = torch.randn(n, d, requires_grad=True)
+        upstream = nn.functional.normalize(torch.randn(n, d)) * torch.linspace(0, 3, n)[:, None]
+        clipped = upstream.renorm(2, 0, limit)
+        # Made first, so that backward reaches it after the hook has had the shared gradient.
+        bypass = x * 2
+        with expect.unchanged({"x": x}):
+            branch = expect.call(valve, x, limit, note="and added the result to x * 2")
+        expect.values(branch, x.detach(), why="The forward pass changes nothing.")
+        cut = "The result has to be computed from `x`, with recording on."
+        expect.that(branch.requires_grad, "The result does not require grad.", cut)
+        expect.backward(branch + bypass, upstream.clone())
+        expect.that(
+            x.grad is None or x.grad.isfinite().all(),
+            "The gradient of `x` holds NaN or inf.",
+            "A row of zeros has length zero, and 0 / 0 is NaN.",
+        )
+        other = 2 * upstream
+        expect.gradient(
+            x,
+            clipped + other,
+            "x",
+            "Scale down only the rows that are longer than `limit`, each by its own length.",
+            mistakes={
+                "Nothing was limited. The hook has to return the new gradient.": upstream + other,
+                "The other path was limited too: the hook is on `x` itself.": (
+                    upstream + other
+                ).renorm(2, 0, limit),
+                in_place: 3 * clipped,
+                "That limits each element, which turns the row. Scale the row as a whole.": (
+                    upstream.clamp(-limit, limit) + other
+                ),
+                "No gradient came through the valve. " + cut: other,
+            },
+        )
+    x = torch.randn(3, 2)
+    errors = {"cannot register a hook": "With no gradient to come, there is nothing to hook."}
+    expect.values(expect.call(valve, x, 1.0, errors=errors), x)
