@@ -143,6 +143,21 @@ def test_freed_exactly_when_a_second_backward_raises(operation, freed):
         loss.backward()
 
 
+def test_the_stale_one_of_several_saved_tensors_is_found():
+    class KeepsAll(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, *xs: ctx.save_for_backward(*xs) or xs[0] + 1)
+
+    inputs = [(leaf(2) * 1).add_(1), leaf() * 1, leaf() * 1, leaf() * 1]
+    y = KeepsAll.apply(*inputs)
+    inputs[2].add_(1)
+    assert versions(node_named(take_snapshot([y]), "KeepsAllBackward")) == [
+        ("ok", 1, 1),
+        ("ok", 0, 0),
+        ("stale", 0, 1),
+        ("ok", 0, 0),
+    ]
+
+
 def test_a_node_that_hides_its_saved_tensors_says_so():
     h = leaf() * 1
     h[:2].mul_(leaf(2))

@@ -130,57 +130,77 @@ def _read_group(slot: str, raw: Any, unpack_all: Callable[[], object] | None) ->
     torch shows a saved version nowhere but in the error that unpacking raises. With no hook,
     unpacking only compares the two versions, so if it succeeds they are equal.
     """
-    if isinstance(raw, tuple):
-        slots = [_read_slot(f"{slot}[{i}]", item) for i, item in enumerate(raw) if item is not None]
-    else:
-        slots = [_read_slot(slot, raw)]
-    group = [saved for saved in slots if saved is not None]
-    has_results = any(saved.is_result for saved in group)
-    if not has_results or unpack_all is None or any(saved.state == "packed" for saved in group):
-        return group
-    # A saved result can be unpacked only through its node, which stops at the first stale slot.
-    error = _error_of(unpack_all)
-    versions = _VERSIONS.search(error)
-    for i, saved in enumerate(group):
-        if saved.state == "stale" or (error and not versions):
-            break
-        if saved.is_result and saved.tensor is not None:
-            current = version(saved.tensor)
-            if versions and current == int(versions[1]) and _is_about(error, saved.tensor):
-                group[i] = replace(saved, state="stale", saved_version=int(versions[2]))
-                break
-            group[i] = replace(saved, saved_version=current)
-    return group
+    is_tuple = isinstance(raw, tuple)
+    raws = raw if is_tuple else (raw,)
+    group = [_peek(f"{slot}[{i}]" if is_tuple else slot, item) for i, item in enumerate(raws)]
+    if unpack_all is not None and all(saved.state != "packed" for saved in group):
+        unpacked, error = _attempt(unpack_all)
+        if not error:
+            tensors = unpacked if is_tuple else (unpacked,)
+            group = [_judge(saved, t, "") for saved, t in zip(group, tensors, strict=True)]
+        elif not is_tuple:
+            group = [_judge(group[0], None, error)]
+        else:
+            group = _find_stale(group, raws, error)
+    return [saved for saved in group if saved.tensor is not None or saved.state != "ok"]
 
 
-def _read_slot(slot: str, raw: Any) -> LiveSaved | None:
+def _peek(slot: str, raw: Any) -> LiveSaved:
+    """What can be known of a slot without unpacking it."""
     try:
-        if raw.unpack_hook is not None:
+        if raw is not None and raw.unpack_hook is not None:
             return LiveSaved(slot, "packed", next(_tensors_in(raw.data), None))
     except RuntimeError:  # hooks written in C++ do not show what they hold
         return LiveSaved(slot, "packed")
-    tensor, error = raw.data, _error_of(raw.unpack)
-    if tensor is None:
-        return LiveSaved(slot, "freed") if _FREED in error else None
+    tensor = None if raw is None else raw.data
+    never_changed = tensor is not None and version(tensor) == 0
+    return LiveSaved(slot, "ok", tensor, 0 if never_changed else None)
+
+
+def _judge(saved: LiveSaved, unpacked: Tensor | None, error: str) -> LiveSaved:
+    """The state of a slot, from the outcome of unpacking it."""
+    if saved.tensor is None:
+        return replace(saved, state="freed") if _FREED in error else saved
+    detached = not saved.tensor.requires_grad
     if not error:
-        return LiveSaved(slot, "ok", tensor, version(tensor))
+        is_result = detached and unpacked is not None and unpacked.requires_grad
+        return replace(saved, saved_version=version(saved.tensor), is_result=is_result)
     if versions := _VERSIONS.search(error):
-        return LiveSaved(slot, "stale", tensor, int(versions[2]))
-    if "inplace" in error:  # a changed view, whose history torch refuses to rebuild
-        return LiveSaved(slot, "stale", tensor)
-    return LiveSaved(slot, "ok", tensor, 0 if version(tensor) == 0 else None, is_result=True)
+        is_result = detached and "is output" in error
+        return replace(saved, state="stale", saved_version=int(versions[2]), is_result=is_result)
+    # Before it compares versions, torch may refuse to rebuild the history of a changed view.
+    return replace(saved, state="stale") if "inplace" in error else saved
 
 
-def _error_of(unpack: Callable[[], object]) -> str:
+def _find_stale(group: list[LiveSaved], raws: tuple[Any, ...], error: str) -> list[LiveSaved]:
+    """Unpacking a tuple stops at the first stale slot, and the error does not say which it is."""
+    judged, searching = [], True
+    for saved, raw in zip(group, raws, strict=True):
+        if saved.tensor is not None:
+            # One slot alone can be unpacked after torch 2.11, unless it holds a result.
+            unpacked, own_error = _attempt(raw.unpack) if hasattr(raw, "unpack") else (None, "")
+            if unpacked is not None or "inplace" in own_error:
+                saved = _judge(saved, unpacked, own_error)
+            elif searching:
+                saved = _judge(saved, None, error if _is_about(error, saved.tensor) else "")
+            searching = searching and saved.state != "stale"
+        judged.append(saved)
+    return judged
+
+
+def _attempt(unpack: Callable[[], object]) -> tuple[Any, str]:
     try:
-        unpack()
+        return unpack(), ""
     except RuntimeError as error:
-        return str(error)
-    return ""
+        return None, str(error)
 
 
 def _is_about(error: str, tensor: Tensor) -> bool:
-    return tensor.is_nested or f" {list(shape(tensor))}]" in error
+    versions = _VERSIONS.search(error)
+    if versions is None:
+        return bool(version(tensor)) and tensor._base is not None
+    same_shape = tensor.is_nested or f" {list(shape(tensor))}]" in error
+    return same_shape and version(tensor) == int(versions[1])
 
 
 def _uses_saved_tensors(node: LiveNode) -> bool:
