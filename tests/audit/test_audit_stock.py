@@ -90,7 +90,9 @@ STOCK = {
 
 @pytest.mark.parametrize("name", STOCK)
 def test_stock_operation_is_clean(name):
-    report = audit(*STOCK[name](Examples(name)))
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)  # for the modules' initial weights
+        report = audit(*STOCK[name](Examples(name)))
     assert report.ok, report
 
 

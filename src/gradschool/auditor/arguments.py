@@ -162,8 +162,8 @@ def _held(name: str, value: Any, seen: set[int], depth: int) -> Iterator[Slot]:
         if not (value.is_inference() or value.is_meta or nn.parameter.is_lazy(value)):
             yield Slot(name, value, held=True)
     elif isinstance(value, nn.Module):
-        for part, tensor in value.named_parameters(prefix=name):
-            yield from _held(part, tensor, seen, depth)
+        for part, parameter in value.named_parameters(prefix=name):
+            yield from _held(part, parameter, seen, depth)
         for part, tensor in value.named_buffers(prefix=name):
             for slot in _held(part, tensor, seen, depth):
                 yield Slot(part, slot.source, held=True, is_buffer=True)

@@ -266,7 +266,9 @@ def _unsummed(e: Evidence) -> Cause | None:
     output, upstream = e.probe.outputs[0], e.probe.upstream[0]
     step = 1e-3 * (peak(e.value) or 1.0) * e.probe.direction(e.slot, e.found.coordinate)
     (moved,) = e.probe.field.values(replaced(e.probe.point, e.slot, e.value + step))
-    reached = (moved != output).reshape(-1).nonzero()[:, 0] if moved.shape == output.shape else []
+    if moved.shape != output.shape:
+        return None
+    reached = (moved != output).reshape(-1).nonzero()[:, 0].tolist()
     counted = []
     for index in [*reached[:2], *reached[2:][-1:]]:
         alone = torch.zeros_like(upstream)

@@ -104,8 +104,8 @@ def _candidates(
         large = {torch.float16: 12, torch.float64: 800, torch.complex128: 800}.get(
             example.dtype, 100
         )
-        for value in (large, -large) if signed else (large,):
-            yield f"{value} in {{}}", "extreme", example.masked_fill(one, value)
+        for level in (large, -large) if signed else (large,):
+            yield f"{level} in {{}}", "extreme", example.masked_fill(one, level)
         if signed and not subject.is_large:
             yield f"{{}} shifted by {-large}", "extreme", example - large
 

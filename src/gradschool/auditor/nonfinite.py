@@ -69,7 +69,7 @@ def _judge(
         where = f"with {edge.label}" if edge else "at the example"
         if not any("no derivative" in note for note in subject.notes):
             subject.note(
-                f"The gradient is not finite {where}, where forward seems to have no derivative."
+                f"The gradient is not finite {where}, but forward has no derivative there."
             )
         return None
     extreme = edge is not None and edge.kind == "extreme"
