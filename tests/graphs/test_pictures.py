@@ -287,6 +287,12 @@ def test_five_thousand_nodes_fold_into_a_readable_picture(build):
         assert width < 1500 and height < 1500
 
 
+@both
+def test_a_wide_graph_lies_on_its_side(picture):
+    width, height = size(picture(torch.stack([leaf().sin() for _ in range(15)]).sum()))
+    assert width < 900 and height < 1200
+
+
 def test_folding_keeps_every_node_once_and_makes_no_cycle():
     snapshot = take_snapshot([unrolled_rnn()])
     folding = fold(snapshot, pinned=[1000, 1001, 3000])

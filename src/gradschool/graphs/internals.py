@@ -176,13 +176,13 @@ def _find_stale(group: list[LiveSaved], raws: tuple[Any, ...], error: str) -> li
     """Unpacking a tuple stops at the first stale slot, and the error does not say which it is."""
     judged, searching = [], True
     for saved, raw in zip(group, raws, strict=True):
-        if saved.tensor is not None:
+        if (tensor := saved.tensor) is not None:
             # One slot alone can be unpacked after torch 2.11, unless it holds a result.
             unpacked, own_error = _attempt(raw.unpack) if hasattr(raw, "unpack") else (None, "")
             if unpacked is not None or "inplace" in own_error:
                 saved = _judge(saved, unpacked, own_error)
             elif searching:
-                saved = _judge(saved, None, error if _is_about(error, saved.tensor) else "")
+                saved = _judge(saved, None, error if _is_about(error, tensor) else "")
             searching = searching and saved.state != "stale"
         judged.append(saved)
     return judged

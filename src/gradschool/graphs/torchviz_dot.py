@@ -19,9 +19,10 @@ from gradschool.graphs.picture import Picture
 from gradschool.graphs.snapshot import Node, Snapshot, TensorInfo
 from gradschool.graphs.style import text_width
 from gradschool.graphs.wording import counted, names_of, printable
-from gradschool.graphs.xray_dot import legend_table, to_text
+from gradschool.graphs.xray_dot import legend_table, rank_direction, to_text
 
 _FONT_SIZE = 10
+_SCALE = 1.2
 _MAX_SAVED = 6
 _LEGEND = {
     "lightblue": ("leaf", "collects .grad"),
@@ -65,7 +66,7 @@ def draw_of(snapshot: Snapshot, *, unfolded: bool = False) -> Picture:
     return Picture(
         source,
         to_text(folding, make_sheet(snapshot, folding, {}, {})),
-        scale=1.2,
+        scale=_SCALE,
         unfold=partial(draw_of, snapshot, unfolded=True) if folding.is_folded or left_out else None,
     )
 
@@ -166,6 +167,7 @@ class _StandIns:
         del dot.graph_attr["size"]
         dot.graph_attr.update(ranksep="0.25", pad="0.12", fontname="monospace", bgcolor="white")
         dot.graph_attr.update(label=f"<{self.legend(dot.body)}>", labelloc="b")
+        dot.graph_attr.update(rankdir=self.direction())
         dot.edge_attr.update(arrowsize="0.7")
         # Addresses differ from run to run, and the same graph should give the same source.
         names = {str(key): f"n{i}" for i, key in enumerate(drawn)}
@@ -175,6 +177,11 @@ class _StandIns:
             for line in dot.body
         ]
         return str(dot.source)
+
+    def direction(self) -> str:
+        boxes = [(node, getattr(node, "variable", node)) for node in self.nodes]
+        widths = [max(self.widths[id(box)] for box in pair) for pair in boxes]
+        return rank_direction(self.folding, [round(width * _SCALE) + 16 for width in widths])
 
     def legend(self, body: list[str]) -> str:
         fills = {m[1] for line in body if (m := re.search(r"fillcolor=(\w+)\]$", line))}

@@ -91,7 +91,7 @@ def to_dot(
     With `gradients` the arrows point backward and carry them, and the legend is left out.
     """
     labels = [_label(card) for card in sheet.cards]
-    direction = _direction(folding, [width for _, width in labels])
+    direction = rank_direction(folding, [width for _, width in labels])
     legend = f", label=<{_legend(sheet)}>, labelloc=b" if gradients is None else ""
     lines = [
         "digraph xray {",
@@ -124,7 +124,7 @@ def to_dot(
     return "\n".join([*lines, "}", ""])
 
 
-def _direction(folding: Folding, widths: list[int]) -> str:
+def rank_direction(folding: Folding, widths: list[int]) -> str:
     """Downwards, unless that is too wide for a notebook and sideways is narrower."""
     depths = [0] * len(widths)
     for producer, consumer in sorted(folding.links, key=lambda link: -link[1]):
