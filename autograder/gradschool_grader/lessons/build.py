@@ -1,36 +1,36 @@
 """Keep `notebooks/` equal to what the masters generate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gradschool_grader.lessons.catalog import Lesson
-from gradschool_grader.lessons.index import index_notebook
+from gradschool_grader.lessons.index import INDEX, index_text
+from gradschool_grader.lessons.notebook_file import unused_path, write_file
 from gradschool_grader.lessons.release import notebook_text, release
 
-INDEX = Path("index.ipynb")
+
+def stale_files(folder: Path, lessons: Sequence[Lesson]) -> dict[Path, str | None]:
+    """What each file that is out of date should hold: None for a lesson that has no master."""
+    present = (path for path in sorted(folder.glob("*/*.ipynb")) if path.stem == path.parent.name)
+    wanted: dict[Path, str | None] = {path.relative_to(folder): None for path in present}
+    wanted[INDEX] = index_text(lessons)
+    wanted |= {lesson.relative_path: notebook_text(release(lesson)) for lesson in lessons}
+    return {path: text for path, text in wanted.items() if _text(folder / path) != text}
 
 
-def lesson_path(lesson: Lesson) -> Path:
-    """Where a lesson lies within `notebooks/` or a workspace."""
-    return Path(lesson.name, f"{lesson.name}.ipynb")
+def write_files(folder: Path, files: Mapping[Path, str | None], backups: Path) -> Iterator[str]:
+    """Yields a line for each file. Someone may have worked in the old one, so it is kept."""
+    for path, text in files.items():
+        target, kept = folder / path, ""
+        if target.exists():
+            write_file(backup := unused_path(backups / path.name), target.read_bytes())
+            kept = f" (the old one is {backup})"
+        if text is None:
+            target.unlink()
+        else:
+            write_file(target, text)
+        yield f"{'removed' if text is None else 'wrote'} {target}{kept}"
 
 
-def generated_files(lessons: Sequence[Lesson]) -> dict[Path, str]:
-    files = {lesson_path(lesson): notebook_text(release(lesson)) for lesson in lessons}
-    return {INDEX: notebook_text(index_notebook(lessons)), **files}
-
-
-def stale_files(folder: Path, files: dict[Path, str]) -> list[Path]:
-    """Those of `files` that are missing from the folder, or different there."""
-    return [
-        path
-        for path, text in files.items()
-        if not (folder / path).is_file()
-        or (folder / path).read_bytes().replace(b"\r\n", b"\n") != text.encode()
-    ]
-
-
-def orphans(folder: Path, files: dict[Path, str]) -> list[Path]:
-    """Lessons in the folder that have no master."""
-    found = (path.relative_to(folder) for path in sorted(folder.glob("*/*.ipynb")))
-    return [path for path in found if path.stem == path.parent.name and path not in files]
+def _text(path: Path) -> str | None:
+    return path.read_text("utf-8", errors="replace") if path.is_file() else None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gradschool_grader.errors import CourseError
 from gradschool_grader.lessons.code import check_number, same_code
-from gradschool_grader.lessons.notebook_file import Cell, Notebook, read_notebook
+from gradschool_grader.lessons.notebook_file import Cell, Notebook, is_litter, read_notebook
 from gradschool_grader.lessons.starters import released_code
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -46,6 +46,16 @@ class Lesson:
     def load(cls, path: Path) -> "Lesson":
         return cls(path.parent.name, path, read_notebook(path))
 
+    @property
+    def is_released(self) -> bool:
+        """Whether this is a student's version, which is all that the members of a class have."""
+        return any(cell.is_released_answer for cell in self.master.cells)
+
+    @property
+    def relative_path(self) -> Path:
+        """Where the lesson lies within `notebooks/` or a workspace."""
+        return Path(self.name, self.path.name)
+
     @cached_property
     def title(self) -> str:
         text = "\n".join(cell.source for cell in self.master.cells if cell.kind == "markdown")
@@ -77,10 +87,27 @@ class Lesson:
         return sum(question.cell.points for question in self.questions)
 
 
+def data_files(lesson: Lesson) -> dict[str, bytes]:
+    """The files that lie beside a master, which its cells may read."""
+    folder = lesson.path.parent
+    paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
+    return {
+        path.as_posix(): (folder / path).read_bytes()
+        for path in paths
+        if path.suffix != ".ipynb" and not is_litter(path.parts)
+    }
+
+
 def load_lessons(folder: Path) -> tuple[Lesson, ...]:
-    """Every `NAME/NAME.ipynb` in a folder of masters."""
-    paths = sorted(folder.glob("*/*.ipynb"))
-    return tuple(Lesson.load(path) for path in paths if path.stem == path.parent.name)
+    """A folder of masters has a folder for each lesson, with the lesson's notebook in it."""
+    lessons: list[Lesson] = []
+    for home in sorted(folder.glob("[!.]*/")):
+        named = home / f"{home.name}.ipynb"
+        found = [named] if named.exists() else sorted(home.glob("[!.]*.ipynb"))
+        if len(found) > 1:
+            raise CourseError(f"{home} has several notebooks. Name the lesson's {named.name}.")
+        lessons += map(Lesson.load, found)
+    return tuple(lessons)
 
 
 @cache
@@ -108,7 +135,7 @@ def is_untouched(master_cell: Cell, source: str) -> bool:
     """Whether `source` is still what the learner was given for this answer cell."""
     if master_cell.kind != "code":
         return source.strip() in ("", "YOUR ANSWER HERE")
-    return same_code(source, "") or same_code(source, released_code(master_cell.source))
+    return same_code(source, "") or same_code(source, released_code(master_cell))
 
 
 def is_released_answer(number: str, source: str) -> bool:

@@ -1,12 +1,13 @@
 """The notebook that JupyterLab opens on: a table of the lessons, and how to work through them."""
 
+import json
 from collections.abc import Sequence
+from pathlib import Path
 from urllib.parse import quote
-
-from nbformat import NotebookNode, v4
 
 from gradschool_grader.lessons.catalog import Lesson
 
+INDEX = Path("index.ipynb")
 KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 
 _OPENING = """\
@@ -33,7 +34,7 @@ has three hints, given one at a time.
 """
 
 
-def index_notebook(lessons: Sequence[Lesson]) -> NotebookNode:
+def index_text(lessons: Sequence[Lesson]) -> str:
     rows = [
         f"| [{lesson.name.partition('-')[0]} {lesson.title}]"
         f"({quote(lesson.name)}/{quote(lesson.name)}.ipynb) "
@@ -41,9 +42,20 @@ def index_notebook(lessons: Sequence[Lesson]) -> NotebookNode:
         f"| {len(lesson.questions)} | {lesson.master.lesson.get('minutes', '')} |"
         for lesson in lessons
     ]
+    code = "from gradschool_grader import progress\n\nprogress()"
     cells = [
-        v4.new_markdown_cell(_OPENING + "\n".join(rows), id="lessons"),
-        v4.new_markdown_cell(_METHOD, id="method"),
-        v4.new_code_cell("from gradschool_grader import progress\n\nprogress()", id="progress"),
+        _cell("markdown", "lessons", _OPENING + "\n".join(rows)),
+        _cell("markdown", "method", _METHOD),
+        {**_cell("code", "progress", code), "execution_count": None, "outputs": []},
     ]
-    return v4.new_notebook(cells=cells, metadata={"kernelspec": KERNEL})
+    notebook = {
+        "cells": cells,
+        "metadata": {"kernelspec": KERNEL},
+        "nbformat": 4,
+        "nbformat_minor": 5,
+    }
+    return json.dumps(notebook, indent=1, sort_keys=True, ensure_ascii=False) + "\n"
+
+
+def _cell(kind: str, name: str, source: str) -> dict[str, object]:
+    return {"cell_type": kind, "id": name, "metadata": {}, "source": source.splitlines(True)}

@@ -44,6 +44,13 @@ class Cell:
         return bool(self.nbgrader.get("solution"))
 
     @property
+    def is_released_answer(self) -> bool:
+        """nbgrader adds the checksum when it takes the solution out."""
+        return (
+            self.is_answer and "checksum" in self.nbgrader and "BEGIN SOLUTION" not in self.source
+        )
+
+    @property
     def is_test(self) -> bool:
         return bool(self.nbgrader.get("grade")) and not self.is_answer
 
@@ -91,7 +98,7 @@ def read_notebook(path: Path, max_bytes: int = DEFAULT_MAX_BYTES) -> Notebook:
 
 
 def parse_notebook(data: bytes, name: str) -> Notebook:
-    text = _decode(data).strip().rstrip("\x00\x1a")
+    text = decode(data).strip().rstrip("\x00\x1a")
     if not text:
         raise Unreadable(f"{name} is empty.")
     for start, kind in _OTHER_FORMATS.items():
@@ -127,13 +134,29 @@ def write_file(path: Path, content: str | bytes) -> None:
     draft.replace(path)
 
 
-def _decode(data: bytes) -> str:
+def is_litter(parts: tuple[str, ...]) -> bool:
+    """What editors and archivers leave behind, such as Jupyter's checkpoints."""
+    known = ("__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
+    return any(part in known or (part.startswith(".") and part != "..") for part in parts)
+
+
+def unused_path(path: Path) -> Path:
+    """`path`, or if that is taken the same with a number added."""
+    candidate, number = path, 1
+    while candidate.exists():
+        number += 1
+        candidate = path.with_name(f"{path.stem}-{number}{path.suffix}")
+    return candidate
+
+
+def decode(data: bytes) -> str:
+    """Text in whichever encoding an editor or a spreadsheet chose."""
     # json knows UTF-8, -16 and -32, with or without a byte order mark, by their first bytes.
     encoding = json.detect_encoding(data)
     try:
         return data.decode(encoding)
     except UnicodeDecodeError:
-        # Windows' "ANSI". Were it another code page, only comments and strings would be misread.
+        # Windows' "ANSI". In another code page, only letters outside ASCII would be misread.
         return data.decode(encoding if "16" in encoding else "cp1252", errors="replace")
 
 

@@ -1,5 +1,6 @@
 """From a master to the learner's notebook, through nbgrader's own preprocessors."""
 
+import re
 from typing import Any
 
 import nbformat
@@ -30,10 +31,19 @@ GENERATE_STEPS = [
 
 def release(lesson: Lesson) -> NotebookNode:
     """What `nbgrader generate_assignment` gives with our configuration, without a gradebook."""
+    return _generate(lesson, [] if lesson.is_released else GENERATE_STEPS)
+
+
+def _generate(lesson: Lesson, steps: list[type]) -> NotebookNode:
+    # Left as a comment, such a line would be a test that everyone passes.
+    if any(re.search(r"^\s*### *(HASHED )?AUTOTEST", c.source, re.M) for c in lesson.master.cells):
+        raise CourseError(
+            f"{lesson.path} uses AUTOTEST lines. Write its tests as assert statements."
+        )
     notebook = nbformat.read(lesson.path, as_version=4)
     resources: dict[str, Any] = {"nbgrader": {"assignment": lesson.name, "notebook": lesson.name}}
     try:
-        for step in GENERATE_STEPS:
+        for step in steps:
             if step not in (InstantiateTests, SaveCells):  # these need a kernel and a gradebook
                 notebook, resources = step().preprocess(notebook, resources)
     except (RuntimeError, ValueError, ValidationError) as error:
@@ -43,3 +53,10 @@ def release(lesson: Lesson) -> NotebookNode:
 
 def notebook_text(notebook: NotebookNode) -> str:
     return nbformat.writes(notebook) + "\n"
+
+
+def checksums(lesson: Lesson) -> dict[str, str]:
+    """The checksum that nbgrader keeps for each of its cells, by `grade_id`."""
+    notebook = _generate(lesson, GENERATE_STEPS[: GENERATE_STEPS.index(SaveCells)])
+    found = (cell.metadata.get("nbgrader", {}) for cell in notebook.cells)
+    return {meta["grade_id"]: meta["checksum"] for meta in found if "checksum" in meta}

@@ -14,6 +14,8 @@ So the master runs as it is, and nbgrader without our configuration still releas
 
 import re
 
+from gradschool_grader.lessons.notebook_file import Cell
+
 _STARTER = re.compile(
     r"^[ \t]*#+ *BEGIN SOLUTION.*\n"
     r"(?:(?!.*END SOLUTION).*\n)*"
@@ -43,8 +45,10 @@ def open_starters(source: str) -> str:
     )
 
 
-def released_code(source: str) -> str:
+def released_code(answer: Cell) -> str:
     """An answer cell as the learner first sees it, up to comments."""
-    if "BEGIN SOLUTION" not in source:
+    if answer.is_released_answer:
+        return answer.source
+    if "BEGIN SOLUTION" not in answer.source:
         return "raise NotImplementedError()"
-    return _SOLUTION.sub(r"\1raise NotImplementedError()", open_starters(source))
+    return _SOLUTION.sub(r"\1raise NotImplementedError()", open_starters(answer.source))

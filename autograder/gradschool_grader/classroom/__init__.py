@@ -1,0 +1,1 @@
+"""Running a class, on a standard nbgrader course."""

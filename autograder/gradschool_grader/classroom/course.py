@@ -1,0 +1,154 @@
+"""A class's folder: making it, finding it, reading its settings and releasing its lessons."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+
+from traitlets.config import Config
+
+from gradschool_grader.classroom import exchange
+from gradschool_grader.errors import CourseError
+from gradschool_grader.execution import sandbox
+from gradschool_grader.execution.messages import Limits
+from gradschool_grader.grading.gradebook import register
+from gradschool_grader.grading.records import Records
+from gradschool_grader.lessons.catalog import (
+    Lesson,
+    course_lessons,
+    data_files,
+    find_lesson,
+    load_lessons,
+)
+from gradschool_grader.lessons.notebook_file import write_file
+from gradschool_grader.lessons.release import notebook_text, release
+
+_CONFIG = '''\
+"""This class's settings, for `gradschool class`, `nbgrader` and Formgrader alike."""
+
+from pathlib import Path
+
+from gradschool_grader.classroom.stock import configure
+
+c = get_config()  # noqa: F821
+configure(c)
+
+c.CourseDirectory.root = str(Path(__file__).resolve().parent)
+c.CourseDirectory.course_id = {course_id!r}
+
+# A folder that every student can reach, if they hand in through nbgrader's exchange.
+{exchange}
+
+{limits}
+
+# Where bubblewrap works, student code has no network and sees none of this folder.
+c.Gradschool.sandbox = True
+'''
+_LAYOUT = ("db_url", "directory_structure")
+_STAGES = ("source", "release", "submitted", "autograded", "feedback")
+
+
+@dataclass(frozen=True)
+class Course:
+    root: Path
+    config: Config
+    source: str = "source"
+
+    @classmethod
+    def find(cls, start: Path | None = None) -> "Course":
+        here = (start or Path.cwd()).resolve()
+        for root in (here, *here.parents):
+            if (root / exchange.CONFIG_FILE).is_file() and (root / "source").is_dir():
+                config = exchange.load_config(root)
+                moved = [*_LAYOUT, *(f"{stage}_directory" for stage in _STAGES)]
+                if changed := [name for name in moved if name in config.CourseDirectory]:
+                    raise CourseError(
+                        f"`gradschool class` needs nbgrader's standard layout, and "
+                        f"CourseDirectory.{changed[0]} is set."
+                    )
+                return cls(root, config)
+        raise CourseError(
+            "There is no class here. Go to yours, or make one with `gradschool class init DIR`."
+        )
+
+    @property
+    def records(self) -> Records:
+        return Records(self.root, self.config.CourseDirectory.get("course_id") or "default_course")
+
+    @cached_property
+    def lessons(self) -> tuple[Lesson, ...]:
+        return load_lessons(self.root / self.source)
+
+    def chosen(self, names: Sequence[str]) -> tuple[Lesson, ...]:
+        """The named lessons, or all of them if none is named."""
+        found = {lesson.name: lesson for lesson in (find_lesson(n, self.lessons) for n in names)}
+        return tuple(found.values()) or self.lessons
+
+    @property
+    def limits(self) -> Limits:
+        settings = {k: v for k, v in self.config.Gradschool.items() if k != "sandbox"}
+        known = [limit.name for limit in fields(Limits)]
+        if unknown := sorted(settings.keys() - known):
+            raise CourseError(f"c.Gradschool.{unknown[0]} is no setting. Try {', '.join(known)}.")
+        return Limits(**settings)
+
+    @property
+    def wants_sandbox(self) -> bool:
+        return bool(self.config.Gradschool.get("sandbox", True))
+
+    @property
+    def private_folders(self) -> list[Path]:
+        """What student code must not see."""
+        return [self.root, exchange.root(self.config)]
+
+    def sandbox_notice(self) -> str:
+        if not self.wants_sandbox:
+            return "Notebooks are not sandboxed, because c.Gradschool.sandbox is off."
+        return "" if sandbox.works() else sandbox.NO_SANDBOX
+
+    def students_of(self, lesson: Lesson) -> list[str]:
+        """Everyone with a folder under `submitted/` for this lesson."""
+        folders = sorted((self.root / "submitted").glob("[!.]*/"))
+        return [folder.name for folder in folders if (folder / lesson.name).is_dir()]
+
+
+def create(root: Path, course_id: str, exchange_root: Path | None) -> Course:
+    """Make a class, or add to one the lessons that it lacks. No existing file is changed."""
+    if not re.fullmatch(r"[\w.-]+", course_id):
+        raise CourseError(f"A course id has only letters, digits, '.', '_' and '-': {course_id!r}.")
+    if not (root / exchange.CONFIG_FILE).exists():
+        setting = "c.Exchange.root = {!r}"
+        place = setting.format(str(exchange_root)) if exchange_root else None
+        limits = [
+            f"c.Gradschool.{limit.name} = {limit.default}  # {limit.metadata['help']}"
+            for limit in fields(Limits)
+        ]
+        text = _CONFIG.format(
+            course_id=course_id,
+            exchange=place or "# " + setting.format("/srv/nbgrader/exchange"),
+            limits="\n".join(limits),
+        )
+        write_file(root / exchange.CONFIG_FILE, text)
+    if exchange_root is not None and not exchange_root.exists():
+        exchange_root.mkdir(parents=True)
+        exchange_root.chmod(0o1777)  # nbgrader wants it writable by every student
+    added = [x for x in course_lessons() if not (root / "source" / x.name).exists()]
+    for lesson in added:
+        write_file(root / "source" / lesson.relative_path, lesson.path.read_bytes())
+    (root / "submitted").mkdir(exist_ok=True)
+    course = Course.find(root)
+    missing = [x for x in course.lessons if not (root / "release" / x.relative_path).exists()]
+    generate(course, missing)
+    return course
+
+
+def generate(course: Course, lessons: Sequence[Lesson]) -> None:
+    """Write the students' versions to `release/`, and bring the gradebook up to date."""
+    with course.records.exclusive(), course.records.gradebook() as gradebook:
+        for lesson in lessons:
+            register(gradebook, lesson)
+            folder = course.root / "release" / lesson.name
+            write_file(folder / lesson.path.name, notebook_text(release(lesson)))
+            for name, content in data_files(lesson).items():
+                write_file(folder / name, content)

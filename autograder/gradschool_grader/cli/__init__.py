@@ -1,0 +1,67 @@
+"""The `gradschool` command.
+
+Each command imports what it needs when it runs: `explain` must work without Jupyter installed,
+and `progress` should not wait for torch.
+"""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from gradschool_grader.cli import authoring, classroom, grading, learning, tools
+from gradschool_grader.errors import CourseError
+
+_COURSE_EXTRA = {
+    "filelock",
+    "jinja2",
+    "jupyter_core",
+    "nbformat",
+    "nbgrader",
+    "psutil",
+    "rich",
+    "traitlets",
+}
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="gradschool", description="A graded course on PyTorch's autograd, and its tools."
+    )
+    top.add_argument("--version", action="version", version=version("gradschool"))
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for group in (learning, grading, tools, classroom, authoring):
+        group.add_commands(commands)
+    return top
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    words = list(sys.argv[1:] if argv is None else argv)
+    # What follows `lab`, or `--` after `explain`, belongs to another program.
+    split = len(words)
+    if words[:1] == ["lab"] and words[1:] not in (["-h"], ["--help"]):
+        split = 1
+    elif words[:1] == ["explain"] and "--" in words:
+        split = words.index("--")
+        del words[split]
+    arguments = parser().parse_args(words[:split])
+    arguments.passed_on = words[split:]
+    try:
+        return arguments.run(arguments) or 0
+    except CourseError as error:
+        message = str(error)
+    except ModuleNotFoundError as error:
+        if error.name not in _COURSE_EXTRA:
+            raise
+        message = f"This command needs {error.name}: install gradschool with its extra, [course]."
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    print(message, file=sys.stderr)
+    return 1

@@ -1,0 +1,5 @@
+import sys
+
+from gradschool_grader.cli import main
+
+sys.exit(main())

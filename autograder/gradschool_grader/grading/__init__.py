@@ -1,0 +1,1 @@
+"""Grading one notebook: file, answers, rebuilt notebook, outcomes, marks, gradebook, feedback."""

@@ -1,0 +1,119 @@
+"""Lessons and marks in nbgrader's gradebook. What a person entered there is never overwritten."""
+
+import json
+import os
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from nbgrader.api import Comment, Grade, Gradebook, MissingEntry, SubmittedNotebook
+from sqlalchemy.exc import DatabaseError
+
+from gradschool_grader.errors import CourseError
+from gradschool_grader.grading.result import NOT_ATTEMPTED, Result
+from gradschool_grader.lessons.catalog import Lesson
+from gradschool_grader.lessons.release import checksums
+
+
+def put_scripts_on_path() -> None:
+    """nbgrader runs `alembic` by name, which fails in an environment that is not activated."""
+    scripts = sysconfig.get_path("scripts")
+    if os.environ.get("PATH", "").split(os.pathsep)[0] != scripts:
+        os.environ["PATH"] = os.pathsep.join([scripts, os.environ.get("PATH", os.defpath)])
+
+
+@contextmanager
+def open_gradebook(path: Path, course_id: str) -> Iterator[Gradebook]:
+    put_scripts_on_path()
+    try:
+        if not path.exists():
+            # Made aside, as nbgrader never completes a gradebook whose making was interrupted.
+            draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            Gradebook(f"sqlite:///{draft}", course_id).close()
+            draft.replace(path)
+        with Gradebook(f"sqlite:///{path}", course_id) as gradebook:
+            yield gradebook
+    except DatabaseError as error:
+        raise CourseError(f"The gradebook {path} cannot be used: {error.orig}.") from error
+
+
+def register(gradebook: Gradebook, lesson: Lesson) -> None:
+    """Make the gradebook's record of a lesson match its master.
+
+    nbgrader's own step refuses to add a cell once there is a submission, which would stop a
+    lesson from ever gaining an exercise.
+    """
+    name, sums = lesson.name, checksums(lesson)
+    gradebook.update_or_create_assignment(name)
+    kernelspec = json.dumps(lesson.master.metadata.get("kernelspec", {}))
+    notebook = gradebook.update_or_create_notebook(lesson.path.stem, name, kernelspec=kernelspec)
+    known = {cell.name: cell.checksum for cell in notebook.source_cells}
+    for cell in lesson.master.cells:
+        if cell.grade_id not in sums or known.get(cell.grade_id) == sums[cell.grade_id]:
+            continue
+        where, points = (
+            (cell.grade_id, lesson.path.stem, name),
+            {"max_score": cell.points, "cell_type": cell.kind},
+        )
+        if cell.nbgrader.get("task"):
+            gradebook.update_or_create_task_cell(*where, **points)
+        elif cell.is_marked:
+            gradebook.update_or_create_grade_cell(*where, **points)
+        if cell.is_answer:
+            gradebook.update_or_create_solution_cell(*where)
+        gradebook.update_or_create_source_cell(
+            *where,
+            cell_type=cell.kind,
+            locked=cell.is_locked,
+            source=cell.source,
+            checksum=sums[cell.grade_id],
+        )
+    points_now = {question.id: question.cell.points for question in lesson.questions}
+    for marked in (*notebook.grade_cells, *notebook.task_cells):
+        marked.max_score = points_now.get(marked.name, 0.0)  # a removed exercise stops counting
+    gradebook.db.commit()
+
+
+def record(
+    gradebook: Gradebook, student: str, lesson: Lesson, result: Result, timestamp: datetime | None
+) -> None:
+    """Replace a student's automatic marks for a lesson, all in one transaction."""
+    try:
+        submission = gradebook.find_submission(lesson.name, student)
+    except MissingEntry:
+        gradebook.update_or_create_student(student)
+        submission = gradebook.add_submission(lesson.name, student)
+    master = gradebook.find_notebook(lesson.path.stem, lesson.name)
+    notebook = next((n for n in submission.notebooks if n.notebook_id == master.id), None)
+    if notebook is None:
+        gradebook.db.add(notebook := SubmittedNotebook(notebook=master, assignment=submission))
+    grades = {grade.cell_id: grade for grade in notebook.grades}
+    comments = {comment.cell_id: comment for comment in notebook.comments}
+    marks = {mark.id: mark for mark in result.marks}
+    blank = {
+        answer.grade_id
+        for question in lesson.questions
+        for answer in question.answers
+        if question.id in marks and marks[question.id].message == NOT_ATTEMPTED
+    }
+
+    submission.timestamp = timestamp or submission.timestamp
+    for cell in (*master.grade_cells, *master.task_cells):
+        if (grade := grades.get(cell.id)) is None:
+            gradebook.db.add(grade := Grade(cell_id=cell.id, notebook=notebook))
+        previous = grade.auto_score
+        grade.auto_score = marks[cell.name].score if cell.name in marks else None
+        if grade.manual_score is None:
+            grade.needs_manual_grade = grade.auto_score is None and cell.max_score > 0
+        elif grade.auto_score != previous:
+            grade.needs_manual_grade = True  # the override stands, but it was for other work
+    for cell in (*master.solution_cells, *master.task_cells):
+        if (comment := comments.get(cell.id)) is None:
+            gradebook.db.add(comment := Comment(cell_id=cell.id, notebook=notebook))
+        comment.auto_comment = "No response." if cell.name in blank else None
+        if result.status == "unreadable":
+            comment.auto_comment = result.message
+    gradebook.db.commit()

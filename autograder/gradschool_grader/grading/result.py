@@ -1,0 +1,77 @@
+"""What grading one file gives."""
+
+from dataclasses import asdict, dataclass, field
+from textwrap import dedent
+from typing import Literal, Self
+
+from gradschool_grader.lessons.notebook_file import Json
+
+NOT_ATTEMPTED = "Not attempted yet."
+
+
+@dataclass(frozen=True)
+class Mark:
+    id: str
+    title: str
+    score: float | None
+    """None until a person has marked it."""
+    max_score: float
+    message: str = ""
+    diagnosis: str = ""
+    answer: str = ""
+    interrupted: bool = False
+    """It crashed or met a limit, which a person may want to look at."""
+
+    @property
+    def explanation(self) -> str:
+        """The message for a place that shows the title already."""
+        lines = [] if self.message == NOT_ATTEMPTED else self.message.splitlines()
+        return dedent("\n".join(line for line in lines if line != f"{self.title}: not yet"))
+
+
+@dataclass(frozen=True)
+class Result:
+    file: str
+    lesson: str | None
+    status: Literal["graded", "unreadable"]
+    max_score: float | None
+    message: str = ""
+    marks: tuple[Mark, ...] = ()
+    notebook: Json | None = field(default=None, repr=False)
+    """The rebuilt notebook with its outputs, which Formgrader shows."""
+
+    @property
+    def score(self) -> float | None:
+        return sum(mark.score or 0 for mark in self.marks) if self.status == "graded" else None
+
+    def summary(self) -> Json:
+        """The entry that `gradschool grade --json` prints."""
+        return {
+            "file": self.file,
+            "lesson": self.lesson,
+            "status": self.status,
+            "message": self.message,
+            "score": plain(self.score),
+            "max_score": plain(self.max_score),
+            "exercises": [
+                {
+                    "id": mark.id,
+                    "score": plain(mark.score),
+                    "max_score": plain(mark.max_score),
+                    "message": mark.message,
+                }
+                for mark in self.marks
+            ],
+        }
+
+    def to_json(self) -> Json:
+        return {key: value for key, value in asdict(self).items() if key != "notebook"}
+
+    @classmethod
+    def from_json(cls, data: Json) -> Self:
+        return cls(**{**data, "marks": tuple(Mark(**mark) for mark in data["marks"])})
+
+
+def plain(points: float | None) -> float | None:
+    """Whole points as an int, so that they print without a decimal point."""
+    return None if points is None else int(points) if points == int(points) else round(points, 6)

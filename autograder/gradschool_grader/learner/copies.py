@@ -1,0 +1,66 @@
+"""Putting lessons in a workspace. A file with a learner's work in it is never overwritten."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from gradschool_grader.errors import CourseError
+from gradschool_grader.grading.answers import Work, find_work
+from gradschool_grader.learner.workspace import Workspace
+from gradschool_grader.lessons.catalog import Lesson, data_files
+from gradschool_grader.lessons.index import INDEX, index_text
+from gradschool_grader.lessons.notebook_file import parse_notebook, read_notebook, write_file
+
+
+def refresh(workspace: Workspace, lessons: Sequence[Lesson]) -> list[Lesson]:
+    """Add missing lessons and update untouched ones. Gives those left at an older version."""
+    if workspace.root.exists() and not workspace.root.is_dir():
+        raise CourseError(f"{workspace.root} is a file, so it cannot be a workspace.")
+    workspace.save_state(workspace.state())
+    behind = []
+    for lesson in lessons:
+        path = lesson.relative_path
+        if _replaceable(workspace, path, lesson.version):
+            _issue(workspace, lesson, Work({}, ()))
+        elif workspace.issued_version(path) not in (None, lesson.version):
+            behind.append(lesson)
+    text = index_text(lessons)
+    version = hashlib.sha256(text.encode()).hexdigest()[:16]
+    if _replaceable(workspace, INDEX, version):
+        workspace.issue(INDEX, text, version, parse_notebook(text.encode(), INDEX.name))
+    return behind
+
+
+def reset(workspace: Workspace, lesson: Lesson, keep_answers: bool = False) -> Path | None:
+    """Issue a lesson afresh, with or without the learner's cells. Gives the backup's path."""
+    path = workspace.notebook(lesson)
+    work = find_work(lesson, read_notebook(path)) if keep_answers else Work({}, ())
+    backup = workspace.back_up(lesson) if path.exists() else None
+    _issue(workspace, lesson, work)
+    return backup
+
+
+def _replaceable(workspace: Workspace, path: Path, version: str) -> bool:
+    if not (workspace.root / path).exists():
+        return True
+    return workspace.issued_version(path) != version and workspace.is_pristine(path)
+
+
+def _issue(workspace: Workspace, lesson: Lesson, work: Work) -> None:
+    # nbgrader takes a second to import, which a start with nothing to write can do without.
+    from nbformat import v4
+
+    from gradschool_grader.lessons.release import notebook_text, release
+
+    notebook = release(lesson)
+    blank = parse_notebook(notebook_text(notebook).encode(), lesson.name)
+    makers = {"code": v4.new_code_cell, "markdown": v4.new_markdown_cell}
+    for cell, master in zip(notebook.cells, lesson.master.cells, strict=True):
+        if master.is_answer and work.attempted(master):
+            cell.source = work.answers[master.grade_id]
+    for follows, added in sorted(work.added, key=lambda item: item[0])[::-1]:
+        notebook.cells.insert(follows + 1, makers.get(added.kind, v4.new_raw_cell)(added.source))
+    for name, content in data_files(lesson).items():
+        if not (path := workspace.root / lesson.name / name).exists():
+            write_file(path, content)
+    workspace.issue(lesson.relative_path, notebook_text(notebook), lesson.version, blank)

@@ -1,0 +1,96 @@
+"""A learner's folder: their copies of the lessons, their backups and their marks."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from gradschool_grader.errors import CourseError
+from gradschool_grader.grading.records import Records
+from gradschool_grader.lessons.catalog import CHECKOUT, Lesson
+from gradschool_grader.lessons.notebook_file import (
+    Json,
+    Notebook,
+    Unreadable,
+    read_notebook,
+    unused_path,
+    write_file,
+)
+
+STUDENT = "me"
+VARIABLE = "GRADSCHOOL_WORKSPACE"
+_STATE = ".gradschool.json"
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def find(cls) -> "Workspace":
+        """The one that we are in, else the one that the environment names, else the default."""
+        here = Path.cwd()
+        for folder in (here, *here.parents):
+            if cls(folder).exists:
+                return cls(folder)
+        if named := os.environ.get(VARIABLE):
+            return cls(Path(named).resolve())
+        beside = cls(here / "workspace")
+        return beside if beside.exists or CHECKOUT is None else cls(CHECKOUT / "workspace")
+
+    @property
+    def exists(self) -> bool:
+        return (self.root / _STATE).is_file()
+
+    @property
+    def records(self) -> Records:
+        return Records(self.root / "marks")
+
+    def notebook(self, lesson: Lesson) -> Path:
+        return self.root / lesson.relative_path
+
+    def state(self) -> Json:
+        """`issued` has, for each file that we wrote, its source's `version` and its `digest`."""
+        try:
+            state = json.loads((self.root / _STATE).read_text("utf-8"))
+        except (OSError, ValueError):
+            state = None  # with no record, every file counts as the learner's own
+        state = state if isinstance(state, dict) else {}
+        if state.get("format", _FORMAT) > _FORMAT:
+            raise CourseError(f"{self.root} was made by a newer gradschool. Update this one.")
+        return {"issued": {}, **state, "format": _FORMAT}
+
+    def save_state(self, state: Json) -> None:
+        write_file(self.root / _STATE, json.dumps(state, indent=1) + "\n")
+
+    def issued_version(self, path: Path) -> str | None:
+        return self.state()["issued"].get(path.as_posix(), {}).get("version")
+
+    def is_pristine(self, path: Path) -> bool:
+        """Whether a file's cells still say what they said when we wrote it."""
+        try:
+            digest = _digest(read_notebook(self.root / path))
+        except Unreadable:
+            return False
+        return digest == self.state()["issued"].get(path.as_posix(), {}).get("digest")
+
+    def issue(self, path: Path, text: str, version: str, blank: Notebook) -> None:
+        """Write a notebook. `blank` is that notebook with none of the learner's work in it."""
+        write_file(self.root / path, text)
+        state = self.state()
+        state["issued"][path.as_posix()] = {"version": version, "digest": _digest(blank)}
+        self.save_state(state)
+
+    def back_up(self, lesson: Lesson) -> Path:
+        name = f"{lesson.name}-{datetime.now():%Y-%m-%d-%H%M%S}.ipynb"
+        backup = unused_path(self.root / "backups" / name)
+        write_file(backup, self.notebook(lesson).read_bytes())
+        return backup
+
+
+def _digest(notebook: Notebook) -> str:
+    sources = [cell.source for cell in notebook.cells if cell.source.strip()]
+    return hashlib.sha256(json.dumps(sources).encode()).hexdigest()[:16]

@@ -1,0 +1,3 @@
+from classroom.classes import course
+
+__all__ = ["course"]

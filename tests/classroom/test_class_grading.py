@@ -1,0 +1,245 @@
+"""Whole runs: marks, resubmissions, overrides, interruptions, stock nbgrader and Dask."""
+
+import copy
+import getpass
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from nbgrader.utils import determine_grade, is_grade
+
+from classroom.classes import WRONG_DOUBLE, exported, marks, place, sums, use_exchange
+from gradschool_grader.classroom import pools
+from gradschool_grader.classroom.course import Course
+from gradschool_grader.grading.records import Records
+from submissions import FULL, gradschool, nbgrader_cell, plain_master, save, shared_worker, solved
+
+MESSY = {
+    "s1": ("5", "graded"),
+    "s2": ("3", "graded"),
+    "s3": ("", "unreadable"),
+    "s4": ("", "missing"),
+    "bom": ("5", "graded"),
+    "crash": ("3", "graded"),
+    "twice": ("5", "graded"),
+}
+
+
+@pytest.fixture
+def warm(monkeypatch):
+    """One warm worker for all of a test's runs, where the pool is not what is being tested."""
+
+    def pool(tasks, conditions, jobs):
+        return ((label, pools.grade(task, shared_worker())) for label, task in tasks)
+
+    monkeypatch.setattr(pools, "on_this_machine", pool)
+
+
+def hand_in_messy_work(course):
+    good = sums(course)
+    doubled = json.loads(good)
+    doubled["cells"] += copy.deepcopy(doubled["cells"])
+    doubled["cells"][2]["metadata"]["nbgrader"]["schema_version"] = 1
+    place(course, "s1", good)
+    place(course, "s2", sums(course, double=WRONG_DOUBLE))
+    place(course, "s3", good[:500])
+    place(course, "bom", b"\xef\xbb\xbf" + good, "sums (1).ipynb")
+    place(course, "crash", sums(course, double="import os; os._exit(3)"))
+    place(course, "twice", json.dumps(doubled).encode())
+
+
+def nbgrader(*words, **options):
+    command = [sys.executable, "-m", "nbgrader", *words]
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+
+
+def test_from_files_to_marks_and_feedback(course):
+    hand_in_messy_work(course)
+    place(course, "pdf", b"%PDF", "report.pdf")
+    place(course, "s1", json.dumps(solved()).encode(), "02-leaves.ipynb", "02-leaves")
+    run = gradschool("class", "grade", "--jobs", 2)
+    assert "8 of 8" in run.err
+    for part in (
+        "1 x Double: This test failed",
+        "s3: sums.ipynb is truncated",
+        "only report.pdf",
+        "crash: Double: It made the kernel exit",
+    ):
+        assert part in run.out
+    assert marks(course) == {**MESSY, "pdf": ("", "unreadable")}
+    assert marks(course, "02-leaves")["s1"] == (f"{FULL:g}", "graded")
+    assert "Graded 0; skipped 8" in gradschool("class", "grade").out
+
+    graded = nbformat.read(course.root / "autograded/s2/sums/sums.ipynb", as_version=4)
+    assert [determine_grade(cell)[0] for cell in graded.cells if is_grade(cell)] == [0, 3]
+
+    gradschool("class", "feedback")
+    page = (course.root / "feedback/s2/sums/sums.html").read_text("utf-8")
+    assert "3 / 5" in page and "&lt;script&gt;" in page
+    assert not any(part in page for part in ("<script>", "x * 2", "2468"))
+    assert "is truncated" in (course.root / "feedback/s3/sums/sums.html").read_text("utf-8")
+
+
+def test_stock_nbgrader_gives_the_same_marks(course):
+    hand_in_messy_work(course)
+    released = (course.root / "release/02-leaves/02-leaves.ipynb").read_bytes()
+    nbgrader("generate_assignment", "02-leaves", "--force")
+    assert (course.root / "release/02-leaves/02-leaves.ipynb").read_bytes() == released
+    nbgrader("autograde", "sums", env={**os.environ, "PATH": os.defpath})
+    assert marks(course) == MESSY
+    nbgrader("generate_feedback", "sums")
+    page = (course.root / "feedback/s2/sums/sums.html").read_text("utf-8")
+    assert "3 / 5" in page and "2468" not in page
+
+
+def test_latest_submission_counts_and_overrides_survive(course, warm):
+    place(course, "s1", sums(course))
+    place(course, "s2", sums(course, double=WRONG_DOUBLE))
+    gradschool("class", "grade")
+    with course.records.gradebook() as gradebook:
+        gradebook.find_grade("double", "sums", "sums", "s2").manual_score = 1.5
+        gradebook.find_comment("double-answer", "sums", "sums", "s2").manual_comment = "Close <3"
+        gradebook.db.commit()
+
+    place(course, "s1", b"")
+    assert marks(course)["s1"] == ("", "ungraded")
+    gradschool("class", "grade", "--force")
+    assert (marks(course)["s1"], marks(course)["s2"]) == (("", "unreadable"), ("4.5", "graded"))
+    with course.records.gradebook() as gradebook:
+        assert gradebook.find_submission("sums", "s1").score == 0
+
+    without_tests = json.loads(sums(course, total="def total(xs): return 0"))
+    without_tests["cells"] = [
+        c for c in without_tests["cells"] if c["id"] not in ("double", "total")
+    ]
+    place(course, "s1", json.dumps(without_tests).encode())
+    assert "Graded 1; skipped 1" in gradschool("class", "grade").out
+    assert marks(course)["s1"] == ("2", "graded")
+    gradschool("class", "feedback")
+    page = (course.root / "feedback/s2/sums/sums.html").read_text("utf-8")
+    assert "4.5 / 5" in page and "Close &lt;3" in page
+
+
+def test_lesson_can_change_after_marks_exist(course, warm):
+    place(course, "s1", sums(course))
+    gradschool("class", "grade")
+    master = plain_master()
+    master.cells[3].metadata.nbgrader.points = 4
+    master.cells[5:] = [
+        nbgrader_cell("why", "Because.", "markdown", solution=True, grade=True, points=1)
+    ]
+    save(master, course.root / "source/sums/sums.ipynb")
+    gradschool("class", "release", "sums")
+    gradschool("class", "grade")
+    assert exported(course)[1] == ["s1", "sums", "4", "5", "graded"]
+
+    answered = json.loads((course.root / "release/sums/sums.ipynb").read_text())
+    answered["cells"][-1]["source"] = "It <i>doubles</i>."
+    place(course, "s2", json.dumps(answered).encode())
+    assert "s2: Some answers are to be marked" in gradschool("class", "grade").out
+    assert marks(course)["s2"] == ("0", "needs-marking")
+    assert "<i>" not in (course.root / "autograded/s2/sums/sums.ipynb").read_text()
+
+
+def test_interrupted_run_resumes(course, warm, monkeypatch):
+    hand_in_messy_work(course)
+    store, stored = Records.store, []
+
+    def store_two(*arguments):
+        if len(stored) == 2:
+            raise KeyboardInterrupt
+        stored.append(store(*arguments))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Records, "store", store_two)
+        gradschool("class", "grade", status=130)
+    assert "Graded 4; skipped 2" in gradschool("class", "grade").out
+    assert marks(course) == MESSY
+
+
+def test_late_penalty_and_lms_exports(course, warm):
+    with (course.root / "nbgrader_config.py").open("a") as config:
+        config.write("c.LateSubmissionPlugin.penalty_method = 'zero'\n")
+    with course.records.gradebook() as gradebook:
+        gradebook.update_or_create_assignment("sums", duedate="2030-01-01 00:00:00 UTC")
+        gradebook.update_or_create_student("s1", last_name="=cmd()")
+    for student, year in (("s1", 2029), ("s2", 2031)):
+        place(course, student, sums(course))
+        place(course, student, f"{year}-01-01 00:00:00 UTC".encode(), "timestamp.txt")
+    gradschool("class", "grade")
+    assert exported(course, "--format", "canvas")[:5] == [
+        ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", "sums"],
+        ["Points Possible", "", "", "", "", "5"],
+        ["'=cmd(), Zoë", "101", "", "s1", "", "5"],
+        ["Two, Sam", "102", "", "s2", "", "0"],
+        ["Two, Sam", "103", "", "s3", "", ""],
+    ]
+    assert exported(course, "--format", "moodle")[1] == [
+        "s1",
+        "Zoë",
+        "'=cmd()",
+        "s1@example.org",
+        "5",
+    ]
+
+
+def test_round_trip_through_the_exchange(course, warm, tmp_path, monkeypatch):
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path / "jupyter"))
+    shared, me = use_exchange(course), getpass.getuser()
+    gradschool("class", "release", "sums")
+    gradschool("init", home := tmp_path / "student", "--exchange", shared)
+    assert sorted(path.name for path in (home / "sums").iterdir()) == ["numbers.txt", "sums.ipynb"]
+    assert not (home / "02-leaves").exists()
+
+    for content in (sums(course, double=WRONG_DOUBLE), sums(course)):
+        monkeypatch.chdir(home)
+        (home / "sums/sums.ipynb").write_bytes(content)
+        assert "Handed in" in gradschool("submit", "sums").out
+        monkeypatch.chdir(course.root)
+        assert "1 for sums" in gradschool("class", "collect").out
+    gradschool("class", "grade")
+    assert marks(Course.find())[me] == ("5", "graded")
+    assert len(list(course.root.glob(f"earlier/{me}/sums/*/sums.ipynb"))) == 1
+    assert "1 sent through the exchange" in gradschool("class", "feedback").out
+    nbgrader("fetch_feedback", "sums", cwd=home)
+    assert any(
+        "5 / 5" in page.read_text("utf-8") for page in home.glob("sums/feedback/*/sums.html")
+    )
+
+
+def test_cluster_gives_the_same_marks_when_a_worker_is_killed(course, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    hand_in_messy_work(course)
+    store, killed = Records.store, []
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
+
+        def store_then_kill(*arguments):
+            store(*arguments)
+            busy = [address for address, tasks in client.processing().items() if tasks]
+            if busy and not killed:
+                killed.extend(client.run(os.getpid, workers=busy[:1]).values())
+                os.kill(killed[0], signal.SIGKILL)
+
+        monkeypatch.setattr(Records, "store", store_then_kill)
+        gradschool("class", "grade", "--scheduler", cluster.scheduler_address)
+    assert killed
+    assert marks(course) == MESSY
+
+
+def test_commands_outside_a_class_or_with_bad_settings(course, tmp_path, monkeypatch):
+    place(course, "s1", sums(course))
+    assert "positive number" in gradschool("class", "grade", "--max-seconds", 0, status=1).err
+    with course.records.exclusive():
+        assert "Another gradschool command" in gradschool("class", "grade", status=1).err
+    monkeypatch.chdir(tmp_path)
+    assert "no class here" in gradschool("class", "grade", status=1).err

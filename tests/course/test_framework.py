@@ -1,0 +1,145 @@
+"""What a learner sees from `check`, `hint` and `raises`, and what the vocabulary refuses."""
+
+import doctest
+import importlib
+import warnings
+
+import pytest
+import torch
+
+from gradschool_grader import check, hint, raises, warns
+from gradschool_grader.errors import CourseError
+from gradschool_grader.exercises import cells, expect
+from gradschool_grader.exercises.exercise import exercise
+from gradschool_grader.exercises.running import run_check
+from gradschool_grader.lessons.starters import open_starters
+from lessons.recorded import run_cells
+
+
+def judged(code, specification):
+    made = exercise("99.1", "Demo", hints=("a", "b", "c"))(specification)
+    return " ".join(str(run_check(made, run_cells("import torch", code))).split())
+
+
+def test_failed_check_raises_a_short_lesson_and_no_traceback(capsys):
+    def make_weights(rows, cols, dtype):
+        return torch.randn(rows, cols, requires_grad=True) * 0.01
+
+    with pytest.raises(AssertionError) as caught:
+        check("2.3")
+    lines = caught.value._render_traceback_()
+    assert lines[:2] == [
+        "2.3 Keep the leaf: not yet",
+        "  Tried make_weights(60, 50, torch.float32)",
+    ]
+    assert lines[-1] == '  Stuck? hint("2.3")'
+    assert capsys.readouterr().err == ""
+
+
+def test_check_leaves_the_random_generator_alone(capsys):
+    def make_weights(rows, cols, dtype):
+        return (torch.randn(rows, cols, dtype=dtype) * 0.01).requires_grad_()
+
+    before = torch.get_rng_state()
+    check("2.3")
+    assert torch.equal(torch.get_rng_state(), before)
+    assert capsys.readouterr().out == "2.3 Keep the leaf: passed\n"
+
+
+@pytest.mark.parametrize(
+    ("number", "message"),
+    [("2.3", "`make_weights` is not defined"), (2.3, "in quotes"), ("2.99", "no exercise 2.99")],
+)
+def test_check_names_what_is_missing(number, message):
+    with pytest.raises(CourseError, match=message):
+        check(number)
+
+
+def test_hints_come_one_at_a_time(capsys):
+    cells._hints_shown.clear()
+    for shown in (1, 2, 3, 3):
+        hint("2.4")
+        assert capsys.readouterr().out.count("**Hint") == shown
+    with pytest.raises(CourseError, match="hints 1 to 3"):
+        hint("2.4", 4)
+
+
+def test_raises_and_warns_show_only_what_was_promised(capsys):
+    with pytest.raises(KeyError), raises("division"):
+        {}["other"]
+    with raises("division"), warns("careful"):
+        warnings.warn("careful", stacklevel=1)
+    assert capsys.readouterr().out == f"UserWarning: careful\n{cells.NO_ERROR}\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("return x * x", ": passed"),
+        ("return (x * x)[None]", "has shape (1, 3); expected (3,)"),
+        ("return (x * x).double()", "has dtype torch.float64"),
+        ("return x * x * float('nan')", "it is nan"),
+        ("return torch.zeros(3)", "differs in 3 of 3 elements"),
+        ("x * x", "ends without `return`"),
+        ("return (x * x).detach()", "it has no graph"),
+        ("return x * x.detach()", "One factor is detached."),
+        ("return x * x * 3 - 2 * (x * x).detach()", "The gradient of `x` differs"),
+        ("y = x * x; x.data.zero_(); return y", "`x` was changed in place"),
+        ("return x[5]", "at line 2 of your cell: return x[5]"),
+        ("raise NotImplementedError()", "not attempted yet"),
+        ("raise NotImplementedError('no kernel')", "NotImplementedError: no kernel"),
+        ("torch.set_grad_enabled(False); return x * x", "left torch changed"),
+    ],
+)
+def test_matches(body, message):
+    def specification(f):
+        mistakes = {"One factor is detached.": lambda x: x * x.detach()}
+        expect.matches(f, lambda x: x * x, torch.randn(3, requires_grad=True), mistakes=mistakes)
+
+    assert message in judged(f"def f(x):\n    {body}", specification)
+    assert torch.is_grad_enabled()
+
+
+@pytest.mark.parametrize(
+    ("code", "allowed"),
+    [
+        ("def f(x): return x + 0  # no clone", True),
+        ("def f(x): clone = x; return clone", True),
+        ("def f(x): return [y.clone() for y in x]", False),
+        ("from torch import clone as copy\ndef f(x): return copy(x)", False),
+        ("def g(x): return x.clone()\n@torch.no_grad()\ndef f(x): return g(x)", False),
+        ("class f:\n    @staticmethod\n    def forward(x): return x.clone()", False),
+    ],
+)
+def test_without(code, allowed):
+    assert judged(code, lambda f: expect.without(f, "clone")).endswith("passed") == allowed
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        ("{'1 + 1': 2, '1 / 3': 0.3333}", ": passed"),
+        ("{'1 + 1': ..., '1 / 3': ...}", "not attempted yet"),
+        ("{'1 + 1': 2, '1 / 3': ...}", "no prediction for `1 / 3`"),
+        ("{'1 + 1': 3, '1 / 3': 0}", "you said 3; torch says 2. sums Stuck?"),
+        ("[2, 0.3333]", "Expected a dict"),
+    ],
+)
+def test_predictions(answer, message):
+    def specification(said):
+        expect.predictions(said, expect.evaluate, {"1 + 1": "sums", "1 / 3": "thirds"})
+
+    assert message in judged(f"said = {answer}", specification)
+
+
+def test_starter_with_live_code_in_it_is_refused():
+    source = "### BEGIN SOLUTION\nx = 1\n### END SOLUTION\n### BEGIN STARTER\n{}\n### END STARTER"
+    assert open_starters(source.format("# x = ...")) == "x = ..."
+    with pytest.raises(ValueError, match="only comment lines"):
+        open_starters(source.format("x = ..."))
+
+
+@pytest.mark.parametrize("name", [cells.__name__, "gradschool_grader.exercises.expect.predictions"])
+def test_docstring_examples(name):
+    failed, attempted = doctest.testmod(importlib.import_module(name))
+    assert attempted and not failed
