@@ -7,7 +7,8 @@ _MAX_NAME = 44
 
 def printable(text: str, limit: int = _MAX_NAME) -> str:
     """One line of bounded length, with nothing in it that XML forbids."""
-    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    if not text.isprintable():
+        text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2 - 1]}…{text[-(limit // 2) :]}"
