@@ -34,7 +34,7 @@ def matching(name: str, value: object, shape: tuple[int, ...], peer: str, like: 
     tensor = floating(name, value)
     if tensor.dtype is not like.dtype:
         raise TypeError(f"{name} must have the dtype of {peer}, {like.dtype}, got {tensor.dtype}")
-    if tensor.device != like.device:
+    if not (tensor.is_cpu and like.is_cpu) and tensor.device != like.device:
         raise ValueError(
             f"{name} must be on the device of {peer}, {like.device}, got {tensor.device}"
         )

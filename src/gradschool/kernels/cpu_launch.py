@@ -27,12 +27,12 @@ _FLUSH_NANOSECONDS = 10_000
 
 
 # Never fastmath=True, which lets the compiler assume that NaN and inf do not occur.
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract"}}
 
 
 def jit(function: Callable[..., Any], **overrides: Any) -> Callable[..., Any]:
     """Compile a loop on first use, to run without the GIL, and keep the result on disk."""
-    options = OPTIONS | {"nogil": True, "no_cfunc_wrapper": True} | overrides
+    options: Any = OPTIONS | {"nogil": True, "no_cfunc_wrapper": True} | overrides
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the install folder nor the user's cache can be written.
@@ -51,7 +51,11 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def as_array(tensor: torch.Tensor) -> Array:
     """A contiguous array, copied only if need be: SIMD needs to know that the stride is 1."""
-    return np.ascontiguousarray(tensor.numpy(force=True))
+    try:
+        array = tensor.numpy()
+    except RuntimeError:  # Rare and slower: a lazily negated tensor, or grad mode left on.
+        array = tensor.numpy(force=True)
+    return array if array.flags.c_contiguous else array.copy()
 
 
 def launch(loop: Callable[..., None], batch: int, nanoseconds: float, *args: Any) -> None:

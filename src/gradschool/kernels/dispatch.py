@@ -17,6 +17,7 @@ tensors through the same Functions to the CUDA kernels, which is how the simulat
 
 import functools
 import importlib
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -43,23 +44,26 @@ def kernel(declaration: _Declaration) -> _Declaration:
         return getattr(importlib.import_module(f"{package}.{back_end}"), declaration.__name__)
 
     def on_device(*args: Any) -> Any:
-        first = args[0]
-        if first.numel() == 0:
+        if args[0].numel() == 0:
             return _zeroed(declaration(*args))
-        return load(BACK_ENDS["cpu" if first.is_cpu else "cuda"])(*args)
+        return load(BACK_ENDS[args[0].device.type])(*args)
 
     name = f"{package.rpartition('.')[2]}_{declaration.__name__}"
     operator = _register(name, declaration, on_device, "CompositeExplicitAutograd")
     torch.library.register_fake(operator, declaration, lib=_LIBRARY)
+    torch.library.register_autograd(operator, _refuse, lib=_LIBRARY)
 
     @functools.wraps(declaration)
     def call(*args: Any) -> Any:
         # The operator would double the cost of a small call. It is for tensors that may have no
         # data, and for when something is recording the operators that run.
         first = args[0]
-        if type(first) not in _ORDINARY or first.is_meta or torch._C._len_torch_dispatch_stack():
-            return operator(*args)
-        return on_device(*args)
+        if type(first) in _ORDINARY and not torch._C._len_torch_dispatch_stack() and first.numel():
+            if first.is_cpu:
+                return load(BACK_ENDS["cpu"])(*args)
+            if first.is_cuda:
+                return load(BACK_ENDS["cuda"])(*args)
+        return operator(*args)
 
     return cast(_Declaration, call)
 
@@ -75,7 +79,7 @@ def differentiable(
     record = super(torch.autograd.Function, function).apply  # type: ignore[misc]
 
     def apply(*args: Any) -> Tensor:
-        if _is_transformed():
+        if is_transformed():
             with torch.autocast("cuda" if args[0].is_cuda else "cpu", enabled=False):
                 return reference(*args)
         if torch.compiler.is_compiling():
@@ -91,7 +95,7 @@ def needs_torch_operations(grad: Tensor) -> bool:
     A kernel is opaque to both. `once_differentiable` is no guard: it says nothing when `grad` is a
     constant, and the second derivative then goes missing.
     """
-    return torch.is_grad_enabled() or _is_transformed() or is_batched(grad)
+    return torch.is_grad_enabled() or is_transformed() or is_batched(grad)
 
 
 def is_batched(grad: Tensor) -> bool:
@@ -111,7 +115,24 @@ def reference_gradient(
         return torch.autograd.grad(output, alias, grad, create_graph=create_graph)[0]
 
 
-def _is_transformed() -> bool:
+def tied_to(grad: Tensor, source: Tensor) -> Tensor:
+    """Return `grad`, telling a tracer that it depends on `source`.
+
+    torch.compile has no double backward, but says so only if its backward graph reads a tensor
+    that requires grad. Otherwise the second derivative goes missing in silence.
+    """
+    return grad if type(source) in _ORDINARY else _tie(grad, source)
+
+
+@torch.library.custom_op("gradschool::tie", mutates_args=())
+def _tie(grad: Tensor, source: Tensor) -> Tensor:
+    return grad.clone()
+
+
+_tie.register_fake(lambda grad, source: torch.empty_like(grad))
+
+
+def is_transformed() -> bool:
     """Whether `torch.func` or forward mode is at work. torch has no public way to ask."""
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
@@ -119,9 +140,19 @@ def _is_transformed() -> bool:
 def _register(
     name: str, annotated: Callable[..., Any], body: Callable[..., Any], key: str
 ) -> torch._ops.OpOverload:
-    _LIBRARY.define(name + torch.library.infer_schema(annotated, mutates_args=()))
+    schema = torch.library.infer_schema(annotated, mutates_args=())
+    # Defaults are dropped, or torch would leave out any argument that equals its default.
+    _LIBRARY.define(name + re.sub(r"=[^,)]+", "", schema))
     _LIBRARY.impl(name, body, key)
     return getattr(torch.ops.gradschool, name).default
+
+
+def _refuse(ctx: Any, *grads: Tensor) -> None:
+    """An operator with no backward would only warn, and send back nothing."""
+    raise RuntimeError(
+        "this graph was traced down to a bare gradschool kernel, which has no gradient; "
+        "differentiate the original function, or compile it with torch.compile"
+    )
 
 
 def _zeroed(outputs: Tensor | Sequence[Tensor]) -> Tensor | tuple[Tensor, ...]:

@@ -28,7 +28,7 @@ def backward(theta: Tensor, axes: Tensor, offsets: Tensor, frames: Tensor, grad:
 
 
 def _sin_cos(theta: Tensor) -> tuple[Array, Array]:
-    """torch's sine uses SIMD. numba's is a library call that costs more than the rest of a joint."""
+    """torch's sine uses SIMD. numba's is a library call, as slow as the rest of a joint."""
     theta = theta.detach()
     return as_array(theta.sin()), as_array(theta.cos())
 

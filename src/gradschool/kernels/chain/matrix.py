@@ -9,9 +9,11 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+intrinsic: Any = extending.intrinsic  # Its own annotations miscount the caller's arguments.
 
 _CELLS = [(row, column) for row in range(4) for column in range(4)]
 _FUSE = ["contract"]

@@ -115,7 +115,7 @@ def _extent(d: int, n: int, m: int) -> tuple[int, int, int]:
 
 @inline
 def _lowest(a: float, b: float, c: float) -> tuple[float, float]:
-    """The minimum, and the same kept finite, so that an infinite one gives weights of 0, not NaN."""
+    """The minimum, and the same kept finite, so that inf gives weights of 0 and not NaN."""
     low = a if a < b else b
     low = c if c < low else low
     largest = np.finfo(low).max
@@ -126,8 +126,6 @@ def _lowest(a: float, b: float, c: float) -> tuple[float, float]:
 @inline
 def _total(weights: Array, cell: int) -> float:
     """The sum of a cell's weights, or 1 if it has none. Written so that a NaN stays one."""
-    total, one = (
-        weights[_UP, cell] + weights[_LEFT, cell] + weights[_CORNER, cell],
-        weights.dtype.type(1),
-    )
+    total = weights[_UP, cell] + weights[_LEFT, cell] + weights[_CORNER, cell]
+    one = weights.dtype.type(1)
     return one if total < one else total

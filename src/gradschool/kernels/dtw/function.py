@@ -7,7 +7,13 @@ import torch
 from torch import Tensor
 
 from gradschool.kernels.arguments import floating, fold, unfold
-from gradschool.kernels.dispatch import differentiable, kernel, reference_gradient
+from gradschool.kernels.dispatch import (
+    differentiable,
+    is_transformed,
+    kernel,
+    reference_gradient,
+    tied_to,
+)
 from gradschool.kernels.dtw import reference
 
 
@@ -34,8 +40,9 @@ def soft_dtw(cost: Tensor, gamma: float = 1.0) -> Tensor:
     if len(shape) < 2 or shape[-2] == 0 or shape[-1] == 0:
         raise ValueError(f"cost must have shape (..., n, m) with n, m >= 1, got {shape}")
     gamma = _smoothing(gamma, cost.dtype)
-    if not torch.is_grad_enabled():
-        cost = cost.detach()  # Under no_grad, `needs_input_grad` would still ask for a gradient.
+    # Under no_grad, `needs_input_grad` would still ask for a gradient. Forward mode works there.
+    if not (torch.is_grad_enabled() or is_transformed()):
+        cost = cost.detach()
     batch = shape[:-2]
     return unfold(_apply(fold(cost, batch), gamma), batch)
 
@@ -43,11 +50,11 @@ def soft_dtw(cost: Tensor, gamma: float = 1.0) -> Tensor:
 def _smoothing(gamma: float, dtype: torch.dtype) -> float:
     if isinstance(gamma, bool) or not isinstance(gamma, (float, int, Real)):
         raise TypeError(f"gamma must be a number, got {type(gamma).__name__}")
-    limits = torch.finfo(dtype)
+    gamma, limits = float(gamma), torch.finfo(dtype)
     if not 0 < gamma <= limits.max:
         raise ValueError(f"gamma must be positive, and finite in {dtype}, got {gamma}")
     # Anything smaller gives the same answer, but its reciprocal would overflow.
-    return max(float(gamma), limits.tiny)
+    return max(gamma, limits.tiny)
 
 
 @kernel
@@ -82,7 +89,7 @@ class SoftDTW(torch.autograd.Function):
         cost, alignment = ctx.saved_tensors
         if torch.is_grad_enabled():  # With create_graph=True, the alignment is not a constant.
             return reference_gradient(reference.soft_dtw, grad, cost, ctx.gamma), None
-        return grad[:, None, None] * alignment, None
+        return tied_to(grad, cost)[:, None, None] * alignment, None
 
 
 _apply = differentiable(SoftDTW, reference.soft_dtw)

@@ -76,7 +76,8 @@ def _differentiable_backward(
     a_next = torch.cat([a, a.new_zeros(len(a), 1)], 1)[:, 1:]
     h_previous = torch.cat([h0[:, None], h], 1)[:, :-1]
     g = scan(a_next.flip(1), grad.flip(1)).flip(1)
-    return g * h_previous if needs_a else None, g, (g[:, :1] * a[:, :1]).sum(1)
+    first = min(1, a.shape[1])  # A scan of no steps has no first one.
+    return g * h_previous if needs_a else None, g, (g.narrow(1, 0, first) * a[:, :first]).sum(1)
 
 
 _apply = differentiable(LinearScan, reference.linear_scan)

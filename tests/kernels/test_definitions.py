@@ -1,0 +1,68 @@
+"""The references are the oracle everywhere else, so here they meet independent definitions."""
+
+import doctest
+import importlib
+
+import pytest
+import torch
+
+from kernels.problems import CAUSAL, CHAIN, DTW, SCAN, assert_close, each_operation, results
+
+
+def solved(x, w):
+    n = w.shape[-1]
+    return torch.linalg.inv(torch.eye(n) - w.tril(-1))[..., 0] * x[..., None]
+
+
+def summed(a, b, h0):
+    def state(t):
+        terms = sum(b[:, k] * a[:, k + 1 : t + 1].prod(1) for k in range(t + 1))
+        return terms + h0 * a[:, : t + 1].prod(1)
+
+    return torch.stack([state(t) for t in range(a.shape[1])], 1)
+
+
+def exponentiated(theta, axes, offsets):
+    frames = [torch.eye(4, dtype=theta.dtype)]
+    for j, axis in enumerate(axes):
+        generator = torch.zeros(4, 4, dtype=theta.dtype)
+        for column, unit in enumerate(torch.eye(3, dtype=theta.dtype)):
+            generator[:3, column] = torch.linalg.cross(axis, unit)
+        turn = torch.linalg.matrix_exp(theta[:, j, None, None] * generator)
+        frames.append(frames[-1] @ offsets[j] @ turn)
+    return torch.stack(frames[1:], 1)
+
+
+def over_every_path(cost, gamma):
+    def totals(i, j):
+        if i < 0 or j < 0:
+            return [0] if i == j else []
+        before = totals(i - 1, j) + totals(i, j - 1) + totals(i - 1, j - 1)
+        return [total + cost[:, i, j] for total in before]
+
+    paths = torch.stack(totals(cost.shape[1] - 1, cost.shape[2] - 1))
+    return -gamma * (-paths / gamma).logsumexp(0)
+
+
+@pytest.mark.parametrize(
+    ("op", "definition", "extra"),
+    [
+        (CAUSAL, solved, []),
+        (SCAN, summed, []),
+        (CHAIN, exponentiated, []),
+        (DTW, over_every_path, [0.3]),
+        (DTW, over_every_path, [5.0]),
+    ],
+)
+def test_reference_and_kernel_follow_the_definition(op, definition, extra):
+    inputs = op.inputs() + extra
+    want = results(definition, inputs)
+    assert_close(results(op.reference, inputs), want)
+    assert_close(results(op.function, inputs), want)
+
+
+@each_operation
+def test_docstring_example(op):
+    outcome = doctest.testmod(importlib.import_module(op.function.__module__))
+    assert outcome.attempted > 0
+    assert outcome.failed == 0

@@ -1,0 +1,110 @@
+"""Bad input gets an error that starts with the argument's name, before any kernel runs."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import torch
+
+from gradschool.kernels import dispatch, kinematic_chain, soft_dtw
+from kernels.problems import CAUSAL, CHAIN, DTW, OPERATIONS, SCAN
+
+each_argument = pytest.mark.parametrize(
+    ("op", "name"),
+    [pytest.param(op, name, id=name) for op in OPERATIONS for name in op.arguments],
+)
+
+
+@pytest.fixture
+def no_kernels(monkeypatch):
+    monkeypatch.setitem(dispatch.BACK_ENDS, "cpu", "a_kernel_ran")
+
+
+def call_with(op, name, change):
+    arguments = dict(zip(op.arguments, op.inputs((2,), 5), strict=True))
+    arguments[name] = change(arguments[name].detach())
+    return op.function(**arguments)
+
+
+def test_the_fixture_notices_a_kernel(no_kernels):
+    with pytest.raises(ImportError, match="a_kernel_ran"):
+        soft_dtw(torch.ones(2, 2))
+
+
+@each_argument
+@pytest.mark.parametrize(
+    "change",
+    [
+        torch.Tensor.numpy,
+        torch.Tensor.tolist,
+        torch.Tensor.long,
+        torch.Tensor.bool,
+        torch.Tensor.half,
+        torch.Tensor.bfloat16,
+        torch.Tensor.cdouble,
+        torch.Tensor.to_sparse,
+    ],
+    ids=lambda change: change.__name__,
+)
+def test_a_wrong_type(op, name, change, no_kernels):
+    with pytest.raises(TypeError, match=f"^{name} must"):
+        call_with(op, name, change)
+
+
+@pytest.mark.parametrize(
+    ("op", "name"), [(CAUSAL, "x"), (SCAN, "b"), (SCAN, "h0"), (CHAIN, "axes"), (CHAIN, "offsets")]
+)
+def test_a_mismatch_with_the_other_arguments(op, name, no_kernels):
+    with pytest.raises(TypeError, match=f"^{name} must have the dtype.*float64.*float32"):
+        call_with(op, name, torch.Tensor.float)
+    with pytest.raises(ValueError, match=f"^{name} must be on the device"):
+        call_with(op, name, lambda t: t.to("cuda" if torch.cuda.is_available() else "meta"))
+    for change in (lambda t: t[:1], lambda t: t[0], lambda t: t[None], lambda t: t[..., :-1]):
+        with pytest.raises(ValueError, match=f"^{name} must have shape"):
+            call_with(op, name, change)
+
+
+@pytest.mark.parametrize(
+    ("op", "name", "shapes"),
+    [
+        (CAUSAL, "w", [(), (2,), (2, 3, 4), (2, 0, 0)]),
+        (SCAN, "a", [()]),
+        (CHAIN, "theta", [()]),
+        (DTW, "cost", [(), (3,), (2, 0, 3), (2, 3, 0)]),
+    ],
+)
+def test_an_impossible_shape(op, name, shapes, no_kernels):
+    for shape in shapes:
+        with pytest.raises(ValueError, match=f"^{name} must have shape"):
+            call_with(op, name, lambda t, shape=shape: t.new_ones(shape))
+
+
+@pytest.mark.parametrize("name", ["axes", "offsets"])
+def test_a_constant_that_needs_grad(name, no_kernels):
+    with pytest.raises(ValueError, match=f"^{name} must not require grad"):
+        call_with(CHAIN, name, torch.Tensor.requires_grad_)
+
+
+def test_a_constant_that_needs_grad_inside_a_transform():
+    theta, axes, offsets = CHAIN.inputs()
+    with pytest.raises(ValueError, match=r"^axes must not require grad"):
+        torch.func.grad(lambda axes: kinematic_chain(theta, axes, offsets).sum())(axes)
+
+
+@pytest.mark.parametrize("gamma", [0, -0.0, -1.0, float("nan"), float("inf"), 1e39])
+def test_a_gamma_out_of_range(gamma, no_kernels):
+    with pytest.raises(ValueError, match=r"^gamma must be positive"):
+        soft_dtw(torch.ones(2, 2), gamma)
+
+
+@pytest.mark.parametrize("gamma", [None, "1", True, 1j, torch.ones((), requires_grad=True)])
+def test_a_gamma_that_is_no_number(gamma, no_kernels):
+    with pytest.raises(TypeError, match=r"^gamma must be a number"):
+        soft_dtw(torch.ones(2, 2), gamma)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("gamma", [2, np.float32(2), np.int64(2), Fraction(2)])
+def test_any_real_number_is_a_gamma(gamma):
+    (cost,) = DTW.inputs()
+    assert torch.equal(soft_dtw(cost, gamma), soft_dtw(cost, 2.0))
