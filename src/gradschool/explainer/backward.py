@@ -44,7 +44,12 @@ class Passes:
         ledger = self.ledger
         ledger.clock += 1
         run = Pass(
-            site, ledger.clock, ledger.updates, options["keep_graph"], options["create_graph"]
+            site,
+            ledger.clock,
+            ledger.completed,
+            ledger.updates,
+            options["keep_graph"],
+            options["create_graph"],
         )
         graph = Graph(ledger, run, roots, options["inputs"] or (), options["accumulate_grad"])
         run.clock = ledger.clock
@@ -117,13 +122,17 @@ class Passes:
         self.cuts.after_pass(graph)
         if graph.accumulates:
             grads = [(leaf, leaf.grad) for leaf in graph.leaves.values()]
+            run.site.builds_gradients = run.creates_graph
+            for _, grad in grads if run.creates_graph else ():
+                if grad is not None and (node := grad_fn(grad)) is not None:
+                    ledger.adopt(node, run.site)
         else:
             grads = list(zip(graph.inputs, results, strict=False))
             self._record_results(graph, results)
         self._feed(grads)
         if self.running:
             return
-        run.site.visits += 1
+        run.site.last_pass = run.clock
         ledger.completed += 1
         ledger.last_pass = run
         if graph.accumulates or not run.creates_graph:

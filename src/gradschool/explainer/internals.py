@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from functools import cache
 from types import CodeType
 from typing import Any
@@ -11,12 +12,19 @@ from torch import Tensor
 from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode
 
-from gradschool.graphs.internals import LiveNode
+from gradschool.graphs.internals import LiveNode, unobserved
 
-untracked = torch._C.DisableTorchFunction
-"""A context in which no `__torch_function__` runs. Dispatch modes still do, but it is cheap."""
 
-in_functorch = torch._C._are_functorch_transforms_active
+def untracked() -> AbstractContextManager[Any]:
+    """`unobserved`, at a tenth of the cost when no dispatch mode is on."""
+    return unobserved() if torch._C._len_torch_dispatch_stack() else torch._C.DisableTorchFunction()
+
+
+def in_transform() -> bool:
+    """Whether `torch.func` or `torch.jit.trace` is running the code, on tensors of its own."""
+    return torch._C._are_functorch_transforms_active() or torch._C._is_tracing()
+
+
 SET_GRAD_ENABLED = torch._C._set_grad_enabled
 
 ENGINE = (torch.autograd, "_engine_run_backward")

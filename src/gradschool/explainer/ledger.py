@@ -2,7 +2,7 @@
 
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from types import FrameType
 from typing import Any
@@ -15,10 +15,13 @@ from gradschool.explainer.findings import Finding, Kind, Related
 from gradschool.explainer.fingerprints import Fingerprint, can_print
 from gradschool.explainer.records import Cut, Draft, How, Leaf, Note, Op, Pass, Write, Writes
 from gradschool.explainer.sites import Site, SiteBook, Spot
+from gradschool.graphs.capture import walk
 from gradschool.graphs.internals import LiveNode, grad_fn, node_name
 from gradschool.graphs.picture import Picture
 
 _WRITES_KEPT = 64
+_RESULTS_KEPT = 128
+_FIRST_VISITS = 3
 _DEAD_LEAVES_KEPT = 1024
 _UNCHECKED_SLOTS = {"running_mean", "running_var", "noise", "workspace", "reserve", "result3"}
 """Saved state that torch's own kernels rewrite, or that their backward does not read."""
@@ -50,6 +53,9 @@ class Ledger:
         self.on_op: Callable[[Op], None] = lambda op: None
         self.shared_prints: list[weakref.ref[Fingerprint]] = []
         """Fingerprints of memory that NumPy can write."""
+        self.results: list[tuple[weakref.ref[Tensor], weakref.ref[Op]]] = []
+        """The latest results that have a `grad_fn`."""
+        self.wary = False
         self.exported = False
         """The program has taken a raw pointer or a storage, so any tensor may change unseen."""
         self._free_bits: list[int] = []
@@ -67,7 +73,7 @@ class Ledger:
         self.scope = {}
         for leaf in self.leaves.values():
             leaf.note.leaf = None
-        for table in (self.notes, self.leaves, self.modules, self.writes):
+        for table in (self.notes, self.leaves, self.modules, self.writes, self.results):
             table.clear()
 
     # Tensors
@@ -76,7 +82,8 @@ class Ledger:
         note = self.notes.get(id(tensor))
         if note is None:
             note = self.notes[id(tensor)] = Note(tensor, self.forget)
-            note.key, note.born, note.cuts, note.alias, note.leaf = id(tensor), born, 0, None, None
+            note.key, note.born, note.cuts, note.used = id(tensor), born, 0, False
+            note.alias = note.leaf = None
         return note
 
     def forget(self, note: Note) -> None:
@@ -152,8 +159,7 @@ class Ledger:
         while pending:
             node = pending[-1]
             parents, sources, cuts, waiting = [], 0, 0, len(pending)
-            edges = node.next_functions
-            for parent, _ in edges:
+            for parent, _ in node.next_functions:
                 if parent is None:
                     continue
                 if is_accumulator(parent):
@@ -181,15 +187,29 @@ class Ledger:
                     cuts,
                 )
                 node.metadata[key] = op
-                self._fingerprint(node, op, edges)
+                if self.wary or site is None or site.wary or site.visits < _FIRST_VISITS:
+                    self._fingerprint(node, op)
                 self.on_op(op)
         return top.metadata[key]
 
-    def _fingerprint(self, node: LiveNode, op: Op, edges: Sequence[tuple[LiveNode, int]]) -> None:
+    def track(self, tensor: Tensor, op: Op) -> None:
+        results = self.results
+        if len(results) == _RESULTS_KEPT:
+            results[:] = [pair for pair in results if pair[0]() is not None][-_RESULTS_KEPT // 2 :]
+        results.append((weakref.ref(tensor), weakref.ref(op)))
+
+    def beware(self) -> None:
+        """The program has a way round the version counter: fingerprint all that it saves."""
+        if not self.wary:
+            self.wary = True
+            for node in walk([tensor for ref, _ in self.results if (tensor := ref()) is not None]):
+                if not is_accumulator(node) and (op := self.op(node)).prints is None:
+                    self._fingerprint(node, op)
+
+    def _fingerprint(self, node: LiveNode, op: Op) -> None:
         for slot, tensor, checked in internals.saved_tensors(node):
-            op.saves = op.saves or not slot.startswith("ctx.")
             # A layer's weight is read only to compute the gradient of the layer's input.
-            if slot in _UNCHECKED_SLOTS or (slot == "weight" and edges[0][0] is None):
+            if slot in _UNCHECKED_SLOTS or (slot == "weight" and node.next_functions[0][0] is None):
                 continue
             try:
                 if not can_print(tensor):
@@ -200,8 +220,11 @@ class Ledger:
             if op.prints is None:
                 op.prints = []
             op.prints.append(mark)
-            if not tensor.untyped_storage().resizable():
+            # torch gives up the right to resize memory that it shares with NumPy.
+            if shared := not tensor.untyped_storage().resizable():
                 self.share(mark)
+            if op.site and (shared or not checked):
+                op.site.wary = True
 
     def share(self, mark: Fingerprint) -> None:
         self.shared_prints = [ref for ref in self.shared_prints[-31:] if ref() not in (None, mark)]

@@ -5,14 +5,10 @@ Tracing is slow, so it runs only while the program is doing something for the fi
 """
 
 import sys
-import weakref
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
-
-from torch import Tensor
 
 from gradschool.explainer import internals, source
 from gradschool.explainer.ledger import Ledger
@@ -20,9 +16,10 @@ from gradschool.explainer.records import Op
 from gradschool.explainer.sites import Spot, Store
 
 _LINES = 4000
-_CALLS = 100_000
-_PASSES = 12
-_TENSORS = 128
+_CALLS = 400_000
+_PASSES = 2
+_BYTES_A_LINE = 2**17
+"""Comparing this much memory costs about as much as tracing a line."""
 
 
 @dataclass
@@ -43,7 +40,6 @@ class LineTracer:
         self.active = False
         self.allowed = True
         self._lines = self._calls = self._passes = 0
-        self._tensors: deque[tuple[weakref.ref[Tensor], weakref.ref[Op]]] = deque(maxlen=_TENSORS)
         self._running: dict[int, _Running] = {}
         self._holders: dict[tuple[str, int], tuple[range, str, str] | None] = {}
         self._last: tuple[str, int, str] | None = None
@@ -76,20 +72,12 @@ class LineTracer:
                 frame.f_trace = None
             frame = frame.f_back
         self._running.clear()
-        self._tensors.clear()
 
     def on_pass(self) -> None:
         self._passes -= 1
-        if self._passes <= 0:
+        # While NumPy can reach saved tensors, only the budget of lines ends the tracing.
+        if self._passes <= 0 and not self.ledger.shared_prints:
             self.disarm()
-
-    def track(self, tensor: Tensor, op: Op) -> None:
-        tensors = self._tensors
-        if len(tensors) == _TENSORS:
-            alive = [pair for pair in tensors if pair[0]() is not None]
-            tensors.clear()
-            tensors.extend(alive[-_TENSORS * 3 // 4 :])
-        tensors.append((weakref.ref(tensor), weakref.ref(op)))
 
     def on_call(self, frame: FrameType, event: str, arg: object) -> Any:
         self._calls -= 1
@@ -137,6 +125,7 @@ class LineTracer:
             view = mark.view() if mark is not None and mark.writer is None else None
             if mark is None or view is None:
                 continue
+            self._lines -= view.nbytes // _BYTES_A_LINE
             if self._last and mark.differs(view):
                 mark.writer = Spot(*self._last)
             else:
@@ -151,13 +140,15 @@ class LineTracer:
             self._holders[key] = (found.lines, *holder) if found and holder else None
         if known := self._holders[key]:
             counts = {
-                id(ref): sys.getrefcount(ref()) for ref, _ in self._tensors if ref() is not None
+                id(ref): sys.getrefcount(ref())
+                for ref, _ in self.ledger.results
+                if ref() is not None
             }
             spot = Spot(key[0], known[0].start, frame.f_code.co_name)
             self._running[id(frame)] = _Running(spot, *known, self.ledger.clock, counts)
 
     def _finish(self, running: _Running) -> None:
-        for ref, op_ref in self._tensors:
+        for ref, op_ref in self.ledger.results:
             op = op_ref()
             # A node that saves a tensor takes a reference too, so a tensor just used is no evidence.
             if op is None or op.site is None or ref() is None or op.last_used > running.clock:

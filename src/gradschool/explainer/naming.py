@@ -48,6 +48,17 @@ def leaf_list(ledger: Ledger, leaves: Sequence[Leaf]) -> str:
     return " and ".join(names) or "the parameters"
 
 
+def in_eval_alone(ledger: Ledger, leaf: Leaf) -> bool:
+    """Whether a leaf's module is in evaluation mode while others are training."""
+    tensor = leaf.note()
+    parts = [part for _, module in _modules(ledger) for part in module.modules()]
+    owners = [part for part in parts if any(p is tensor for p in part.parameters(recurse=False))]
+    training = any(
+        part.training and next(part.parameters(False), None) is not None for part in parts
+    )
+    return training and bool(owners) and not any(owner.training for owner in owners)
+
+
 def _modules(ledger: Ledger) -> Iterator[tuple[str, nn.Module]]:
     """Named modules, the largest first so that a parameter gets its full path."""
     found = [

@@ -59,6 +59,8 @@ class Operations:
         self.ledger, self.passes = ledger, passes
         self.switch: tuple[How, Site, Spot] | None = None
         """What turned gradients off, while they are off."""
+        self.stepping = False
+        """A stock optimizer is running under watch, because it has a closure."""
         self._escaped: dict[tuple[str, int], int] = {}
         """The cuts whose numbers each line may use, since the last backward pass."""
         self._escaped_at = 0
@@ -82,8 +84,14 @@ class Operations:
             call.sources |= sources
             if op is None:
                 call.cuts |= cuts
+                if not sources and (note := ledger.notes.get(id(tensor))):
+                    note.used = True
             else:
                 call.parents.append(op)
+        if site.first_seen is None:
+            site.first_seen = ledger.completed
+        if call.name in roles.ALIASES:
+            ledger.beware()
         if self._escaped:
             call.cuts |= self._returning(call, args)
         if not site.visits and call.sources:
@@ -103,6 +111,8 @@ class Operations:
             for tensor, old in written:
                 ledger.write(tensor, old, site, spot, by)
                 self._after_write(call, tensor)
+            if self.passes.running and ledger.wary and site.spot.function != "backward":
+                self.passes.mutations.check(self.passes.running[-1][0])  # a write from a hook
         if call.role is Role.ESCAPE:
             self._escape(call)
         if len(outputs) > 1 and any(tensor.requires_grad for tensor in outputs):
@@ -115,8 +125,7 @@ class Operations:
                     self._plain_result(call, tensor)
             elif ledger.key not in node.metadata:
                 op = self._new_op(call, tensor, node)
-                if self.passes.tracer.active:
-                    self.passes.tracer.track(tensor, op)
+                ledger.track(tensor, op)
                 if self.passes.retention.has_suspects:
                     self.passes.retention.photograph(tensor, op)
         if self.passes.running and outputs and (chase := self.passes.running[-1][1]):
@@ -180,6 +189,7 @@ class Operations:
             self.passes.running and not torch.is_grad_enabled() and self.switch is None
         ):
             cut = self._cut(call, sources, in_place)
+            cut.computed = bool(call.parents)
             cut.spent = bool(call.parents) and all(parent.ran for parent in call.parents)
             near = (op for top in call.parents for op in (top, *top.parents) if top.scalar)
             cut.near = (
@@ -275,12 +285,20 @@ class Operations:
             note.cuts |= cuts & ~ledger.gradient_cuts if own else cuts
         if own and ledger.last_pass is not None:
             ledger.update(own)
-            self._by_hand(call, own)
+            if not self.stepping:
+                self._by_hand(call, own)
 
     def _by_hand(self, call: Call, own: int) -> None:
         ledger, spot = self.ledger, call.site.spot
-        for leaf in [ledger.leaves[own]] if own in ledger.leaves else ledger.leaves_in(own):
-            leaf.assigned = True
+        # Clipping a leaf, or restoring its own old value, does not train it by other means.
+        origins = [cut.sources for cut in ledger.cuts_in(call.cuts)]
+        if (
+            call.sources & ~own
+            or any(not sources & own for sources in origins)
+            or (len(call.tensors) > 1 and not origins)
+        ):
+            for leaf in ledger.leaves_in(own):
+                leaf.assigned = True
         if not call.cuts & ledger.gradient_cuts:
             return
         for read, missing in self._grad_reads.items():
@@ -288,17 +306,18 @@ class Operations:
                 for leaf in ledger.leaves_in(missing):
                     leaf.wanted = spot
 
-    def read_grad(self, site: Site, tensor: Tensor, grad: Tensor | None, by_user: bool) -> None:
+    def read_grad(self, site: Site, tensor: Tensor, grad: Tensor | None) -> None:
         ledger = self.ledger
         if grad is not None:
             if ledger.last_pass is not None and grad_fn(grad) is None:
                 cut = ledger.cut("grad", ledger.last_pass.site, "backward", ledger.last_pass.leaves)
                 ledger.gradient_cuts |= cut.bit
                 ledger.note(grad).cuts |= cut.bit
-        elif not by_user:
+        elif source.is_assertion(site.spot):
             return
         elif not tensor.is_leaf:
-            if not tensor.retains_grad:
+            op = ledger.lineage(tensor)[0]
+            if not tensor.retains_grad or (op and op.ran):
                 nonleaf.report(ledger, tensor, site, "reads its `.grad`, and gets None", None)
         else:
             self.passes.cuts.on_none(tensor, site)

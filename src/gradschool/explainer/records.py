@@ -40,6 +40,8 @@ class Pass:
 
     site: Site
     clock: int
+    number: int
+    """How many passes had finished before it."""
     updates: int
     retains: bool
     creates_graph: bool
@@ -66,7 +68,6 @@ class Op:
     inert: int = 0
     """The cuts whose value was only added on, as a scalar, and so changes no gradient."""
     scalar: bool = False
-    saves: bool = False
     prints: list["Fingerprint"] | None = None
     last_used: int = 0
     stored_at: int = 0
@@ -79,6 +80,8 @@ class Op:
     depth: int = 0
     since: int = 0
     """How many updates had happened where that history starts."""
+    length: int = 0
+    """The longest path from it to a leaf."""
     summands: int = 0
     piled_at: tuple[str, int] | None = None
 
@@ -86,13 +89,15 @@ class Op:
 class Note(weakref.ref):
     """What is known of a tensor that has no `grad_fn`."""
 
-    __slots__ = ("alias", "born", "cuts", "key", "leaf")
+    __slots__ = ("alias", "born", "cuts", "key", "leaf", "used")
     alias: "Note | None"
     """The tensor that this one is the `.data` or the `.detach()` of."""
     born: Site | None
     cuts: int
     key: int
     leaf: "Leaf | None"
+    used: bool
+    """It has gone into an operation while it did not require grad."""
 
 
 @dataclass(eq=False, slots=True)
@@ -111,6 +116,10 @@ class Leaf:
     """An update that found it without a gradient."""
     asked: Spot | None = None
     """A line that read its `.grad` and got None."""
+    late: Spot | None = None
+    """The line that made it require grad, if it had been used by then."""
+    held_still: bool = False
+    """Its name or its module's mode says that it is not meant to learn."""
     name: str | None = None
 
 
@@ -127,6 +136,8 @@ class Cut:
     clock: int = 0
     near: tuple[int, ...] = ()
     """The clocks of the scalar operations that it last cut off."""
+    computed: bool = False
+    """What it last cut off was no leaf."""
     spent: bool = False
     """What it last cut off had already been through backward."""
     reached: Site | None = None

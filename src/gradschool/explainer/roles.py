@@ -1,13 +1,13 @@
 """What each torch function means to `explain`."""
 
 from collections.abc import Callable
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import Any
 
 from gradschool.explainer import internals
 
 
-class Role(Enum):
+class Role(IntEnum):
     OPERATION = auto()
     QUERY = auto()
     """Reads metadata, or prints. No value that matters comes out."""
@@ -19,7 +19,6 @@ class Role(Enum):
     """Gives the values to Python or NumPy."""
     EXPORT = auto()
     """Gives out the memory itself."""
-    BACKWARD = auto()
     GRAD_MODE = auto()
     GET_GRAD = auto()
     SET_DATA = auto()
@@ -54,13 +53,14 @@ _BY_NAME = {
         _words("item tolist numpy __array__ __float__ __int__ __complex__"), Role.ESCAPE
     ),
     **dict.fromkeys(_words("data_ptr untyped_storage storage __dlpack__"), Role.EXPORT),
-    **dict.fromkeys(_words("backward grad"), Role.BACKWARD),
+    **dict.fromkeys(("backward", "grad"), Role.QUERY),  # watched where they start the engine
     "requires_grad_": Role.SET_FLAG,
     "__deepcopy__": Role.COPY_GRAPH,
 }
 _SETTERS = {"data": Role.SET_DATA, "requires_grad": Role.SET_FLAG}
 
 COPIES = _words("tensor as_tensor asarray new_tensor new __deepcopy__")
+ALIASES = _words("data numpy __array__")
 DETACHES = _words("detach detach_")
 STEPS = _words("round round_ floor floor_ ceil ceil_ trunc trunc_ sign sign_ sgn fix")
 ADDITIVE = _words("add sub")

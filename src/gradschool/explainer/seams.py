@@ -47,6 +47,8 @@ class Seams:
             (torch.inference_mode, "__enter__", self.inference_mode),
             (Optimizer, "__init__", self.optimizer_init),
             (Optimizer, "add_param_group", self.add_param_group),
+            (Optimizer, "zero_grad", self.zero_grad),
+            (nn.Module, "zero_grad", self.zero_grad),
             (torch.amp.GradScaler, "scale", self.scale),
             (torch.utils, "swap_tensors", self.swap_tensors),
             *((module, "__call__", self.fast_path) for module in _FAST_PATHS),
@@ -56,10 +58,12 @@ class Seams:
         stack.callback(register_optimizer_step_pre_hook(self._hook(self.before_step)).remove)
         stack.callback(register_optimizer_step_post_hook(self._hook(self.after_step)).remove)
 
-    def _watching(self) -> bool:
+    def _watching(self, name: str = "") -> bool:
         watcher = self.watcher
-        ours = watcher.thread == threading.get_ident() or internals.has_mode(watcher)
-        return watcher.open and ours and not internals.in_functorch()
+        if watcher.thread != threading.get_ident() and not internals.has_mode(watcher):
+            watcher.other_threads |= name == internals.ENGINE[1]
+            return False
+        return watcher.open and not internals.in_transform()
 
     @contextmanager
     def _wrap(self, owner: Any, name: str, wrapper: Next) -> Iterator[None]:
@@ -76,7 +80,7 @@ class Seams:
                 return super(owner, this).__call__(*args, **kwargs)
 
         def replacement(*args: Any, **kwargs: Any) -> Any:
-            if is_compiling() or not watching():
+            if is_compiling() or not watching(name):
                 return original(*args, **kwargs)
             return wrapper(original, *args, **kwargs)
 
@@ -253,17 +257,31 @@ class Seams:
                     self.ledger, tensor, self.watcher.here(), "gives it to an optimizer", error
                 )
 
+    def zero_grad(self, original: Next, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self.resume()  # in case the last step raised
+        run = self.ledger.last_pass
+        if run is not None and not run.stepped and isinstance(owner, Optimizer):
+            self.guard(self.watcher.passes.cuts.on_zero_grad, owner, self.watcher.here())
+        removed = internals.remove_mode(self.watcher)
+        try:
+            return original(owner, *args, **kwargs)
+        finally:
+            if removed:
+                internals.push_mode(self.watcher)
+
     def before_step(self, optimizer: Optimizer, closures: tuple) -> None:
         """A stock step is some ten calls for each parameter, so look only at what it changed."""
         self.ledger.optimizers.add(optimizer)
         stock = type(optimizer).__module__.startswith("torch.optim")
         self._versions = [version(tensor) for tensor in parameters_of(optimizer)]
+        self.watcher.operations.stepping = stock
         if stock and not any(closures) and not self.watcher.passes.running:
             self._paused = internals.remove_mode(self.watcher) or self._paused
 
     def after_step(self, optimizer: Optimizer, closures: tuple) -> None:
         ledger, site = self.ledger, self.watcher.here()
         parameters = list(parameters_of(optimizer))
+        self.watcher.operations.stepping = False
         if self._paused:
             self.resume()
             by = f"The step of `{type(optimizer).__name__}`"
@@ -271,7 +289,7 @@ class Seams:
                 if old is not None and tensor.is_leaf and tensor.grad is not None:
                     ledger.write(tensor, old, site, site.spot, by)
         ledger.update(ledger.mask_of(parameters))
-        self.watcher.passes.cuts.on_step(parameters, site)
+        self.watcher.passes.cuts.on_step(optimizer, parameters, site)
 
     def resume(self) -> None:
         if self._paused:

@@ -31,7 +31,7 @@ _active: Watcher | None = None
 _turn = threading.Lock()
 
 
-class explain:  # noqa: N801
+class explain:
     """Watch a block of unchanged PyTorch code, and name the line behind each autograd fault.
 
     On leaving the block it prints its findings, with the graph too in a notebook, and fills in
@@ -116,6 +116,8 @@ class Block:
             watcher.guard(_hide_own_frames, error)
         self.report.findings = [draft.finding for draft in self._drafts]
         self.report.gaps = list(watcher.ledger.gaps)
+        if watcher.other_threads and not watcher.ledger.completed:
+            self.report.gaps.append("every backward pass ran on another thread")
         self._watcher = None
         if not watcher.open:
             watcher.ledger.close()

@@ -78,6 +78,14 @@ class Site:
     """Calls a function as if from the user's line, so that torch's warnings name that line."""
     constants: tuple[object, ...] = ()
     visits: int = 0
+    first_seen: int | None = None
+    """How many backward passes had finished when it first ran."""
+    last_pass: int = 0
+    """The clock at the latest backward pass that it started."""
+    builds_gradients: bool = False
+    """It calls `backward(create_graph=True)`."""
+    wary: bool = False
+    """It has saved a tensor that could change without a version bump."""
     stores: list[Store] = field(default_factory=list)
     """The statements that kept a result of this site."""
 

@@ -27,6 +27,7 @@ class Statement:
     lines: range
     scope: list["Statement"]
     """Every statement of the same function, in source order."""
+    arguments: frozenset[str]
 
     def parts(self) -> Iterator[ast.AST]:
         for name, value in ast.iter_fields(self.node):
@@ -101,18 +102,21 @@ def _index(text: str) -> dict[int, Statement]:
         return {}
     by_line: dict[int, Statement] = {}
 
-    def visit(node: ast.AST, scope: list[Statement]) -> None:
+    def visit(node: ast.AST, scope: list[Statement], arguments: frozenset[str]) -> None:
         children = [child for block in _BLOCKS for child in getattr(node, block, ())]
         if isinstance(node, ast.stmt):
             starts = [child.lineno for child in children if hasattr(child, "lineno")]
             end = min(starts) if starts else (node.end_lineno or node.lineno) + 1
-            scope.append(Statement(node, range(node.lineno, max(end, node.lineno + 1)), scope))
-            by_line.update(dict.fromkeys(scope[-1].lines, scope[-1]))
-        inner = [] if isinstance(node, (*_FUNCTIONS, ast.ClassDef)) else scope
+            lines = range(node.lineno, max(end, node.lineno + 1))
+            scope.append(Statement(node, lines, scope, arguments))
+            by_line.update(dict.fromkeys(lines, scope[-1]))
+        if isinstance(node, _FUNCTIONS):
+            parts = ast.walk(node.args)
+            scope, arguments = [], frozenset(p.arg for p in parts if isinstance(p, ast.arg))
         for child in children:
-            visit(child, inner)
+            visit(child, scope, arguments)
 
-    visit(tree, [])
+    visit(tree, [], frozenset())
     return by_line
 
 
@@ -163,6 +167,11 @@ def rebinds(spot: Spot) -> bool:
     if found is None or not isinstance(found.node, ast.Assign):
         return False
     return not found.reads().isdisjoint(found.binds())
+
+
+def is_assertion(spot: Spot) -> bool:
+    found = statement(*spot.key)
+    return found is not None and isinstance(found.node, ast.Assert)
 
 
 def builds_container(found: Statement) -> bool:
@@ -272,9 +281,19 @@ def downstream(spots: Sequence[Spot]) -> set[tuple[str, int]]:
             names.update(bound, filter(None, [current.adds_to()]))
             if isinstance(current.node, ast.Return):
                 leaves, returned = True, _positions(current.node.value, names, spot)
+        shared = {name for name in names if "." in name or spot.function == "<module>"}
+        for other in statements(spot.file) if shared else ():
+            if other.scope is not start.scope and not _reads_outer(other).isdisjoint(shared):
+                lines.update((spot.file, line) for line in other.lines)
         if not leaves:
             break
     return lines
+
+
+def _reads_outer(found: Statement) -> set[str]:
+    """The attributes and global names that a statement reads."""
+    local = {name for other in found.scope for name in other.binds() if "." not in name}
+    return found.reads() - local - found.arguments
 
 
 def _positions(value: ast.expr | None, names: set[str], origin: Spot) -> set[int] | None:

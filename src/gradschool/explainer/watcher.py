@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from gradschool.explainer import roles, source
 from gradschool.explainer.backward import Passes
-from gradschool.explainer.internals import in_functorch, untracked
+from gradschool.explainer.internals import in_transform, untracked
 from gradschool.explainer.kinds import nonleaf
 from gradschool.explainer.ledger import Ledger
 from gradschool.explainer.operations import Call, Operations
@@ -31,6 +31,8 @@ class Watcher(TorchFunctionMode):
         self.operations = Operations(self.ledger, self.passes)
         self.thread = threading.get_ident()
         self.open = True
+        self.other_threads = False
+        """A backward pass has run on a thread that is not watched."""
         self._kinds: dict[Any, tuple[Role, str, str]] = {}
 
     def __torch_function__(
@@ -50,7 +52,9 @@ class Watcher(TorchFunctionMode):
         except TypeError:  # a callable that cannot be hashed
             kind = roles.classify(func)
         role = kind[0]
-        if role is Role.QUERY or not self.open or in_functorch():
+        if role is Role.QUERY or not self.open or in_transform():
+            return func(*args, **kwargs)
+        if role in _USERS_ONLY and not self.ledger.sites.is_users(sys._getframe(2).f_code):
             return func(*args, **kwargs)
         if role is Role.GRAD_MODE:
             self.guard(self._switch, *args)
@@ -100,6 +104,8 @@ class Watcher(TorchFunctionMode):
         site, role = self.here(), kind[0]
         if role in _COMPUTING:
             return site, self.operations.before(site, kind, args, kwargs)
+        if role is Role.SET_DATA or role is Role.EXPORT:
+            self.ledger.beware()
         if role is Role.SET_DATA and isinstance(args[1], Tensor):
             # Logged against the storage that is leaving, which is the one that was saved.
             self.ledger.write(args[0], -1, site, site.spot, None)
@@ -108,8 +114,7 @@ class Watcher(TorchFunctionMode):
     def _after_special(self, site: Site, role: Role, args: tuple, result: Any) -> None:
         ledger, operations = self.ledger, self.operations
         if role is Role.GET_GRAD:
-            by_user = result is None and ledger.sites.is_users(self._program_frame().f_code)
-            operations.read_grad(site, args[0], result, by_user)
+            operations.read_grad(site, args[0], result)
         elif role is Role.SET_DATA:
             call = operations.before(site, (Role.OPERATION, "data", "data"), args[1:], {})
             ledger.write(args[0], -1, site, site.spot, None)
@@ -117,7 +122,7 @@ class Watcher(TorchFunctionMode):
                 operations.assign(call, args[0])
         elif role is Role.SET_FLAG and args[0].is_leaf:
             self._flagged(site, args[0])
-        elif role is Role.EXPORT and ledger.sites.is_users(self._program_frame().f_code):
+        elif role is Role.EXPORT:
             ledger.exported = True
 
     def _flagged(self, site: Site, tensor: Tensor) -> None:
@@ -127,6 +132,8 @@ class Watcher(TorchFunctionMode):
             for cut in ledger.cuts_in(note.cuts):
                 note.cuts &= ~cut.bit if cut.how == "frozen" else -1
             note.born = note.born or site
+            if note.used and note.leaf is None:
+                ledger.leaf(tensor).late = site.spot
             note.cuts |= self.operations.returning(site)
         elif note.leaf is not None or isinstance(tensor, torch.nn.Parameter):
             note.cuts |= ledger.cut("frozen", site, "requires_grad", ledger.leaf(tensor).bit).bit
@@ -165,5 +172,6 @@ class Watcher(TorchFunctionMode):
         self.operations.switch = ("no-grad", site, spot)
 
 
+_USERS_ONLY = (Role.GET_GRAD, Role.EXPORT)
 _ENTRY = Watcher.__torch_function__.__code__
 _COMPUTING = frozenset({Role.OPERATION, Role.SHAPED, Role.CAST, Role.ESCAPE, Role.COPY_GRAPH})

@@ -9,19 +9,22 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, get_args
+from weakref import WeakKeyDictionary
 
 from torch import Tensor
+from torch.optim import Optimizer
 
 from gradschool.explainer import source
 from gradschool.explainer.graph import Graph
 from gradschool.explainer.ledger import Ledger, parameters_of
-from gradschool.explainer.naming import leaf_list, leaf_name, tensor_name
+from gradschool.explainer.naming import in_eval_alone, leaf_list, leaf_name, tensor_name
 from gradschool.explainer.pictures import Scene
 from gradschool.explainer.records import Cut, Draft, How, Leaf
 from gradschool.explainer.sites import Site, Spot
 
 _ORDER: tuple[How, ...] = get_args(How)
 _ACCIDENTS = _ORDER[: _ORDER.index("data")]
+_HELD_STILL = re.compile(r"(?<![a-z])(teacher|target|frozen|fixed|ema|ref|reference)(?![a-z])")
 
 _STORIES: dict[How, tuple[str, str]] = {
     "rebound": (
@@ -100,6 +103,10 @@ class Cuts:
         self.orphans = False
         """A Parameter that no optimizer holds has received a gradient since then."""
 
+        self._wiped: WeakKeyDictionary[Optimizer, tuple[Spot, int]] = WeakKeyDictionary()
+        self._idle: dict[int, tuple[Spot, Spot]] = {}
+        self._trained: set[int] = set()
+
     def _draft(
         self,
         cut: Cut,
@@ -157,11 +164,23 @@ class Cuts:
         if leaf.name is None and any(
             cut.sources & leaf.bit for cut in self.ledger.cuts_in(self.reached)
         ):
-            leaf_name(self.ledger, leaf)
+            name = leaf_name(self.ledger, leaf)
+            leaf.held_still = bool(_HELD_STILL.search(name)) or in_eval_alone(self.ledger, leaf)
 
-    def on_step(self, parameters: Sequence[Tensor], site: Site) -> None:
+    def on_zero_grad(self, optimizer: Optimizer, site: Site) -> None:
+        if any(tensor.is_leaf and tensor.grad is not None for tensor in parameters_of(optimizer)):
+            self._wiped[optimizer] = site.spot, self.ledger.completed
+
+    def on_step(self, optimizer: Optimizer, parameters: Sequence[Tensor], site: Site) -> None:
         """An optimizer has stepped."""
         ledger = self.ledger
+        if (key := id(optimizer)) not in self._trained:
+            wiped, when = self._wiped.get(optimizer, (None, -1))
+            grads = (t.grad for t in parameters if t.is_leaf and t.grad is not None)
+            if any(grad.is_sparse or grad.any() for grad in grads):
+                self._trained.add(key)
+            elif wiped and when == ledger.completed:
+                self._idle[key] = wiped, site.spot
         for tensor in parameters:
             if not tensor.requires_grad:
                 note = ledger.notes.get(id(tensor))
@@ -235,6 +254,13 @@ class Cuts:
             )
             self._draft(cut, effect, site.spot, "backward raised", error, scene)
             return
+        if late := [
+            leaf
+            for leaf in ledger.leaves.values()
+            if leaf.late and not leaf.fed and leaf.note() is not root
+        ]:
+            self._too_late(late[-1], site.spot, error)
+            return
         notes = [ledger.notes.get(id(t)) for o in ledger.optimizers for t in parameters_of(o)]
         births = [note.born for note in notes if note and note.born] or _meant_to_learn(
             ledger, site
@@ -267,6 +293,16 @@ class Cuts:
             "graph-cut", spot, message, fix, [witness.related("wants the gradient")], error=error
         )
 
+    def _too_late(self, leaf: Leaf, witness: Spot, error: BaseException) -> None:
+        spot = leaf.late or witness
+        message = (
+            f"This made {leaf_name(self.ledger, leaf)} require grad after the forward pass had "
+            "used it. Autograd decides what to record as each operation runs, so it recorded nothing."
+        )
+        fix = "Move this line before the forward pass."
+        related = [witness.related("wants the gradient")]
+        self.ledger.draft("graph-cut", spot, message, fix, related, error=error)
+
     def _unused_input(self, graph: Graph, target: Tensor, behind: int, error: Exception) -> None:
         ledger, asker = self.ledger, graph.run.site
         op, sources, _ = ledger.lineage(target)
@@ -286,6 +322,9 @@ class Cuts:
                 error,
                 _entry_scene(graph.roots, cut),
             )
+            return
+        if op is None and ledger.leaf(target).late:
+            self._too_late(ledger.leaf(target), asker.spot, error)
             return
         born = op.site if op else ledger.note(target).born
         if born is None or (op is None and ledger.leaf(target).is_parameter):
@@ -337,11 +376,21 @@ class Cuts:
                 fatal = None
             elif fatal is None and ledger.last_pass:
                 self._never_required(born, cuts, spot, crash)
+            elif fatal and fatal.late and not fatal.fed and fatal.name is None:
+                self._too_late(fatal, spot, crash)
         self._starved(fatal, crash)
         self._inert_terms()
         for born, step in self.untrainable.items():
             self._never_required(born, 0, step, None)
         self._replaced()
+        for key, (wiped, step) in self._idle.items():
+            if key not in self._trained:
+                message = (
+                    "This clears the gradients after backward has filled them and before the step "
+                    f"on {step.seen_from(wiped)} can use them. No step ever had a gradient."
+                )
+                fix = "Move `zero_grad()` to before backward, or to after the step."
+                ledger.draft("graph-cut", wiped, message, fix, [step.related("the step")])
 
     def _starved(self, fatal: Leaf | None, crash: BaseException | None) -> None:
         ledger = self.ledger
@@ -356,13 +405,9 @@ class Cuts:
             if cut is None:
                 continue
             accident = cut.how in _ACCIDENTS
-            unasked = cut.how == "copy" and not ledger.optimizers
-            if (
-                leaf.wanted
-                or leaf is fatal
-                or (accident and (leaf.asked or leaf.assigned))
-                or unasked
-            ):
+            wanted = leaf.wanted and (accident or not leaf.held_still)
+            unasked = cut.how == "copy" and cut.computed and not ledger.optimizers
+            if wanted or leaf is fatal or (accident and leaf.asked) or unasked:
                 groups[cut].append(leaf)
         for cut, leaves in groups.items():
             witness = leaves[0].wanted or leaves[0].asked or (cut.reached or cut.site).spot

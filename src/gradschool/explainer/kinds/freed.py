@@ -13,7 +13,7 @@ from gradschool.explainer.ledger import Ledger
 from gradschool.explainer.pictures import Scene
 from gradschool.explainer.records import Op, Pass
 from gradschool.explainer.sites import Site, Spot, Store
-from gradschool.graphs.internals import saved_slots
+from gradschool.graphs.internals import LiveNode, node_kind, saved_slots
 
 _ERROR = "through the graph a second time"
 
@@ -24,18 +24,14 @@ def on_backward_error(ledger: Ledger, graph: Graph, error: Exception) -> None:
     if _ERROR not in str(error):
         return
     ops = [op for _, op in graph.latest_first()]
-    used = [op for op in ops if op.freed_by]
-    freed = [op for op in used if op.saves] or used
+    freed = [op for node, op in graph.latest_first() if op.freed_by and _lost_something(node)]
+    freed = freed or [op for op in ops if op.freed_by]
     now = graph.run.site.spot
     if freed and (first := freed[0].freed_by):
         spot, message, fix = _judge(ledger, graph, ops, set(freed), first)
         related = [first.site.spot.related("freed the graph"), now.related("needed it again")]
     else:
-        freed = [
-            op
-            for node, op in graph.latest_first()
-            if op.site is None and any(saved.state == "freed" for saved in saved_slots(node))
-        ]
+        freed = [op for node, op in graph.ops.items() if op.site is None and _lost_something(node)]
         edges = _crossings(ops, set(freed), lambda op: op.site is None)
         spot = edges[0][1].site.beside(graph.run.site) if edges and edges[0][1].site else now
         message = (
@@ -46,6 +42,10 @@ def on_backward_error(ledger: Ledger, graph: Graph, error: Exception) -> None:
         related = [now.related("needed it again")]
     scene = Scene(graph.roots, lambda op: "freed by the earlier pass" if op in freed[:1] else None)
     ledger.draft("freed-graph", spot, message, fix, related, error=error, scene=scene)
+
+
+def _lost_something(node: LiveNode) -> bool:
+    return node_kind(node) == "opaque" or any(saved.state == "freed" for saved in saved_slots(node))
 
 
 def _crossings(ops: list[Op], freed: set[Op], is_old: Callable[[Op], bool]) -> list[tuple[Op, Op]]:
@@ -68,14 +68,16 @@ def _judge(ledger: Ledger, graph: Graph, ops: list[Op], freed: set[Op], first: P
     now = graph.run
     updated = ledger.updates > first.updates
     shared = _crossings(ops, freed, lambda op: op.freed_by is not None)
-    carried = _crossings(ops, freed, lambda op: op.clock <= first.clock)
-    repeats = first.site is now.site or now.site.visits > 0
-    if repeats and carried:
-        old, new = carried[0]
-        recurs = any(op.site is old.site for op in ops if op.clock > first.clock)
-        adds_leaves = now.leaves & ~_sources(freed)
-        if old.site and (updated or recurs or adds_leaves):
-            return _carried(old, new, now, recurs)
+    # What runs between the last pass and the next forward pass still belongs to the last step.
+    repeated = [op for op in ops if op.clock > first.clock and _ran_before(op, first)]
+    restart = repeated[-1].clock if repeated else first.clock + 1
+    carried = _crossings(ops, freed, lambda op: op.clock < restart)
+    repeats = first.site is now.site or now.site.last_pass > max(op.clock for op in freed)
+    if repeats and carried and (maker := carried[0][0].site):
+        recurs = not {op.site for op in freed}.isdisjoint(op.site for op in repeated)
+        in_init = any(spot.function == "__init__" for spot in maker.spots)
+        if updated or recurs or in_init or now.leaves & ~_sources(freed):
+            return _carried(*carried[0], now, recurs)
     if repeats and updated and not shared and (top := graph.tops[0]).site:
         return _carried(top, top, now, recurs=False)
     if not repeats and shared and (verdict := _missing_detach(ledger, shared, first, now)):
@@ -93,6 +95,10 @@ def _judge(ledger: Ledger, graph: Graph, ops: list[Op], freed: set[Op], first: P
             "Run the forward pass again after the update, or add the losses and call backward once."
         )
     return spot, message, fix
+
+
+def _ran_before(op: Op, run: Pass) -> bool:
+    return op.site is not None and (op.site.first_seen or 0) <= run.number
 
 
 def _sources(ops: set[Op]) -> int:
@@ -175,7 +181,7 @@ def handover(maker: Site, user: Site | None, backward: Site) -> tuple[Spot, str 
         if (holder := found and found.holder()) and holder[0] in ("keep", "grow"):
             stores.append(Store(spot, holder[1], holder[0]))
     read = _words(user.spots, whole_function=False) if user else set()
-    nearby = _words(user.spots, whole_function=True) if user else set()
+    nearby = _words(user.spots + deeper, whole_function=True) if user else set()
     lasting = [s for s in stores if s.how != "alias" or s.spot.function == beside.function]
     own = source.statement(*beside.key)
     bound = own.binds() if own else []

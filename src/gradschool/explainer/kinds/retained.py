@@ -28,6 +28,8 @@ _WINDOW = 16
 """A pile that stops growing below this size is a deliberate window."""
 _WITHOUT_UPDATE = 50
 """Steps that share one update may be micro-batches, unless there are this many."""
+_STREAM = 32
+"""A recurrence that runs for twice this many steps with no backward pass is a leak."""
 _SUMS = {"add", "cat", "stack"}
 
 Line = tuple[str, int]
@@ -62,6 +64,7 @@ class Retention:
         self._next_census = 0
         self._prune_at = 4096
         self._growth: dict[Site, tuple[int, int]] = {}
+        self._streams: dict[Site, tuple[Spot | None, int, int]] = {}
         self._unused: dict[Line, Suspect] = {}
         self._stored: dict[Line, list[weakref.ref[Op]]] = defaultdict(list)
 
@@ -78,6 +81,7 @@ class Retention:
         for parent in op.parents:
             parent.last_used = op.clock
             op.summands = max(op.summands, parent.summands)
+            op.length = max(op.length, parent.length + 1)
             depth = parent.depth + (parent.passes < op.passes)
             if depth > op.depth:
                 op.depth, op.elder, op.since = depth, parent, parent.since
@@ -86,6 +90,8 @@ class Retention:
                 self._on_link(op, op.site, op.elder)
             if op.name in _SUMS:
                 self._on_sum(op, op.site)
+            if op.length >= _STREAM and not op.depth:
+                self._on_long_path(op, op.site)
 
     def _on_link(self, op: Op, site: Site, elder: Op) -> None:
         deepest, growth = self._growth.get(site, (0, 0))
@@ -100,6 +106,10 @@ class Retention:
             spot, name = handover(elder.site, site, backward)
             if elder.site.spot.key == site.spot.key and _feeds_itself(site.spot):
                 spot, name = site.spot, source.result_name(site.spot) or name
+            elif (site.first_seen or 0) > (elder.site.first_seen or 0):  # it runs after backward
+                spot, name = site.spot, source.result_name(site.spot)
+            if elder.site.builds_gradients:
+                spot, name = elder.site.spot, ".grad"
             suspect = self.suspects[site.spot.key] = Suspect(spot, name, "chain", site)
         suspect.size = max(suspect.size, growth + 2)
         suspect.span = max(suspect.span, op.updates - op.since)
@@ -139,12 +149,25 @@ class Retention:
                         op, site, site.spot, source.result_name(site.spot), op.summands
                     )
 
+    def _on_long_path(self, op: Op, site: Site) -> None:
+        """`state = f(x, state)` over a stream, with no backward pass in sight."""
+        if site not in self._streams:
+            loops = [s for s in site.spots if source.rebinds(s) and s.function != "forward"]
+            self._streams[site] = loops[-1] if loops else None, 0, 0
+        spot, length, streak = self._streams[site]
+        if spot is not None:
+            streak = streak + 1 if op.length > length else 0
+            self._streams[site] = spot, op.length, streak
+            op.piled_at = spot.key
+            if streak >= _STREAM:
+                self._suspect_unused(op, site, spot, source.result_name(spot), streak)
+
     def on_store(self, op: Op, store: Store) -> None:
         if store.how != "grow" or op.site is None or op.ran or store.spot.key in self.backwarded:
             return
         op.piled_at = store.spot.key
         alive = [other for ref in self._stored[store.spot.key][-_WINDOW:] if (other := ref())]
-        alive = [other for other in alive if other.site is op.site and other is not op] + [op]
+        alive = [other for other in alive if other is not op and _alike(other, op)] + [op]
         self._stored[store.spot.key] = [weakref.ref(other) for other in alive]
         if len(alive) >= _UNUSED and not _descends(op, alive[-2]):
             self._suspect_unused(op, op.site, store.spot, store.target, len(alive))
@@ -237,7 +260,13 @@ class Retention:
         fix = (
             "Keep the value without its history: `.item()` for a number, `.detach()` for a tensor."
         )
-        if suspect.shape == "chain":
+        if suspect.shape == "grad" or suspect.name == ".grad":
+            message = (
+                "With `create_graph=True`, each gradient holds the graph that it came from. Nothing "
+                "lets go of the old gradients, so the graphs of finished steps pile up."
+            )
+            fix = "Set `.grad` to None on each step, or use `torch.autograd.grad`."
+        elif suspect.shape == "chain":
             message = (
                 f"This computes {name} from the previous step's, with its history attached. So it "
                 f"holds the graph of every step so far ({suspect.size - 1} or more), and grows with each."
@@ -251,15 +280,9 @@ class Retention:
                 f"This keeps a tensor{place} on each step with its history attached. The graphs of "
                 f"{suspect.size} finished steps were alive at once, and no backward pass needed them."
             )
-        elif suspect.shape == "grad":
-            message = (
-                "With `create_graph=True`, each gradient holds the graph that it came from. Those "
-                f"of {suspect.size} finished steps were still alive, held by gradients."
-            )
-            fix = "Drop `create_graph=True`, or use `torch.autograd.grad` and detach what you keep."
         else:
             message = (
-                f"This gathers results in {name} with their history attached. The graphs of "
+                f"This keeps {name} with the history of each result attached. The graphs of "
                 f"{suspect.size} or more forward passes were alive at once, with every tensor that "
                 "they saved, and no backward pass ever used them."
             )
@@ -273,6 +296,11 @@ def _likeliest_holder(store: Store) -> int:
     found = source.statement(*store.spot.key)
     builds = found is not None and source.builds_container(found)
     return 0 if store.how == "grow" else 1 if builds else 2 if store.how == "call" else 3
+
+
+def _alike(first: Op, second: Op) -> bool:
+    """Made by one line, from one model."""
+    return first.site is second.site and bool(first.sources & second.sources)
 
 
 def _feeds_itself(spot: Spot) -> bool:
