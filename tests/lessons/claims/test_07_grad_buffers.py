@@ -1,0 +1,21 @@
+"""What 07-grad-buffers says about torch and shows in no cell."""
+
+import pytest
+import torch
+
+
+@pytest.mark.parametrize("reason", ["shared", "layout"])
+def test_a_first_gradient_is_copied_when_it_cannot_be_taken(reason):
+    w = torch.ones(2, 3, requires_grad=True)
+    upstream, arrived = torch.ones(3, 2).T if reason == "layout" else torch.ones(2, 3), []
+    w.register_hook(lambda grad: arrived.append(grad.data_ptr()))
+    (w * 2 if reason == "layout" else w + 2).backward(upstream)
+    assert arrived != [w.grad.data_ptr()]
+    assert w.grad.stride() == w.stride()
+
+
+def test_a_leaf_used_twice_accumulates_once():
+    w, seen = torch.tensor(1.0, requires_grad=True), []
+    w.register_post_accumulate_grad_hook(lambda p: seen.append(p.grad.item()))
+    (2 * w + 3 * w).backward()
+    assert seen == [5]
