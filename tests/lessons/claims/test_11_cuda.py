@@ -1,0 +1,91 @@
+"""The checks of 11-cuda run under the watcher. These show that the same code is real CUDA."""
+
+from types import SimpleNamespace
+
+import numba
+import pytest
+import torch
+
+from gradschool.kernels import reference
+from gradschool_grader.checks.cuda_watcher import is_kernel
+from gradschool_grader.cuda_device import KernelFault, as_array, device, watch
+from gradschool_grader.lessons.catalog import find_lesson
+from kernels.cuda_cases import require_compiler
+from lessons.recorded import run_cells, solution
+
+VECTOR, MATRIX = numba.float32[::1], numba.float32[:, :]
+SIGNATURES = {
+    "scan_rows": (MATRIX,) * 3,
+    "factor_kernel": (MATRIX,) * 3,
+    "scan_backward": (MATRIX,) * 5,
+    "table_kernel": (numba.int64[::1], VECTOR, VECTOR),
+    "add_dot": (VECTOR,) * 3,
+    "scan_blocks": (MATRIX,) * 3,
+}
+
+
+def solved(*replacements, real=False):
+    """The lesson's locked cells and solutions. `real` swaps in numba.cuda, GPU or not."""
+    lesson = find_lesson("11-cuda")
+    setup, *given = (
+        cell.source
+        for cell in lesson.master.cells
+        if cell.kind == "code" and cell.is_locked and not cell.is_test
+    )
+    code = "\n".join([*given, *map(solution, lesson.questions)])
+    for old, new in replacements:
+        assert old in code
+        code = code.replace(old, new)
+    return SimpleNamespace(**run_cells(setup, "from numba import cuda" if real else "", code))
+
+
+def ptx(lesson, name):
+    return lesson.cuda.compile_ptx(getattr(lesson, name).py_func, SIGNATURES[name], cc=(7, 5))[0]
+
+
+def test_every_solution_compiles_in_float32():
+    require_compiler()
+    lesson = solved(real=True)
+    assert {name for name, value in vars(lesson).items() if is_kernel(value)} == set(SIGNATURES)
+    for name in SIGNATURES:
+        assert ".f64" not in ptx(lesson, name), name
+
+
+def test_a_bare_zero_makes_the_loop_float64():
+    require_compiler()
+    lesson = solved(("state = a.dtype.type(0)", "state = 0.0"), real=True)
+    assert "fma.rn.f64" in ptx(lesson, "scan_rows")
+
+
+def test_solutions_run_on_the_simulator_or_the_gpu():
+    lesson = solved(("TILE = 64", "TILE = 4"), ("half = THREADS // 2", "half = 2"))
+    generator = torch.Generator().manual_seed(0)
+    a, b, grad = torch.rand(3, 3, 6, generator=generator).to(device).unbind()
+    h = reference.linear_scan(a.requires_grad_(), b.requires_grad_())
+    want = torch.autograd.grad(h, (a, b), grad)
+
+    torch.testing.assert_close(torch.autograd.grad(lesson.Scan.apply(a, b), (a, b), grad), want)
+    torch.testing.assert_close(lesson.coalesced_scan(a, b), h)
+    torch.testing.assert_close(lesson.factor_gradient(want[1], h), want[0])
+    tokens = torch.tensor([2, 0, 2], device=device)
+    table = lesson.table_gradient(tokens, torch.ones(3, device=device), 3)
+    assert table.tolist() == [1, 0, 2]
+
+    got = torch.empty_like(a), torch.empty_like(b)
+    lesson.scan_backward[1, 2](*map(as_array, (a, h, grad, *got)))
+    torch.testing.assert_close(got, want)
+    lesson.scan_blocks[3, 4](*map(as_array, (a, b, got[0])))
+    torch.testing.assert_close(got[0], h)
+    total = a.new_zeros(1)
+    lesson.add_dot[2, 4](*map(as_array, (a[0], b[0], total)))
+    torch.testing.assert_close(total[0], a[0] @ b[0])
+
+
+def test_a_fault_leaves_the_notebook_and_torch_as_they_were():
+    lesson = solved(("if i < len(tokens):", "if True:"))
+    namespace = lesson.table_gradient.__globals__
+    before = dict(namespace)
+    with pytest.raises(KernelFault, match=r"Out of bounds: thread 2 of block 0 uses tokens\[2\]"):
+        watch(lesson.table_gradient, torch.tensor([0, 1]), torch.ones(2), 2)
+    assert all(namespace[name] is value for name, value in before.items())
+    assert not torch.are_deterministic_algorithms_enabled()
