@@ -5,7 +5,6 @@ import runpy
 import sys
 from importlib import metadata
 
-import numba
 import pytest
 import torch
 
@@ -31,6 +30,7 @@ def test_launch_reaches_the_driver_on_the_right_device_and_stream():
     ("driver_error", "cause"), [("\n\nno driver.\n", r"\(no driver\)"), (None, "NVVM")]
 )
 def test_unusable_cuda_is_an_error_with_cause_and_cure(monkeypatch, driver_error, cause):
+    cuda_launch._require_cuda.cache_clear()
     monkeypatch.setattr(cuda_launch, "SIMULATED", False)
     monkeypatch.setattr(cuda_launch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(cuda_launch.cuda, "cuda_error", lambda: driver_error)
@@ -45,7 +45,6 @@ def test_simulator_refuses_a_gpu_tensor(monkeypatch):
 
 
 def test_broken_numba_cuda_is_an_error_with_cause_and_cure(monkeypatch):
-    monkeypatch.delattr(numba, "cuda")
     monkeypatch.setitem(sys.modules, "numba.cuda", None)
     with pytest.raises(RuntimeError, match=r"failed to import: .*numba.cuda.*gradschool\[cuda\]"):
         runpy.run_path(cuda_launch.__file__)

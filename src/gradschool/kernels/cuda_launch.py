@@ -13,6 +13,7 @@ Numba does integer arithmetic in 64 bits, so no index can overflow.
 
 import contextlib
 import functools
+import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -26,7 +27,8 @@ _ADVICE = (
 )
 
 try:
-    from numba import cuda
+    # Any, because what a name such as `threadIdx` means is decided only as a kernel compiles.
+    cuda: Any = importlib.import_module("numba.cuda")
 except Exception as error:  # A numba-cuda made for another numba fails in many different ways.
     raise RuntimeError(
         f"gradschool's CUDA kernels need numba.cuda, which failed to import: {error}. {_ADVICE}"
