@@ -8,7 +8,9 @@ from torch import Tensor
 from gradschool.explainer import internals, source
 from gradschool.explainer.graph import Graph
 from gradschool.explainer.kinds import freed, inplace, nonfinite
-from gradschool.explainer.kinds.cut import Cuts
+from gradschool.explainer.kinds.cut import raised
+from gradschool.explainer.kinds.cut.starved import Starvation
+from gradschool.explainer.kinds.cut.wiring import Wiring
 from gradschool.explainer.kinds.nonleaf import LostParameters
 from gradschool.explainer.kinds.retained import Retention
 from gradschool.explainer.kinds.silent import Mutations
@@ -24,7 +26,8 @@ class Passes:
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.cuts = Cuts(ledger)
+        self.starvation = Starvation(ledger)
+        self.wiring = Wiring(ledger)
         self.retention = Retention(ledger)
         self.mutations = Mutations(ledger)
         self.lost = LostParameters(ledger)
@@ -81,7 +84,7 @@ class Passes:
                             source.last_return(code.co_filename, code.co_firstlineno),
                         )
                         cut = ledger.cut("returns-none", op.site, op.name, sources, spot)
-                        self.cuts.reached |= cut.bit
+                        self.starvation.reached |= cut.bit
             except Exception as error:
                 ledger.gap(error)
 
@@ -101,7 +104,7 @@ class Passes:
         elif isinstance(error, RuntimeError) and not self._explained(graph, error):
             inplace.on_backward_error(self.ledger, graph, error)
             freed.on_backward_error(self.ledger, graph, error)
-            self.cuts.on_backward_error(graph, error)
+            raised.on_backward_error(self.ledger, graph, error)
 
     def _explained(self, graph: Graph, error: Exception) -> bool:
         """Whether a pass inside this one has already accounted for the error."""
@@ -119,7 +122,8 @@ class Passes:
                 op.freed_by, op.prints = run, None
                 for parent in op.parents:
                     parent.fed_to = op.site
-        self.cuts.after_pass(graph)
+        self.starvation.after_pass(graph)
+        self.wiring.after_pass(run)
         if graph.accumulates:
             grads = [(leaf, leaf.grad) for leaf in graph.leaves.values()]
             run.site.builds_gradients = run.creates_graph
@@ -156,7 +160,7 @@ class Passes:
                 if not leaf.nonzero:
                     leaf.nonzero = not leaf.bit & doubtful or grad.is_sparse or bool(grad.any())
                     if not leaf.nonzero:
-                        self.cuts.suspect(leaf)
+                        self.starvation.suspect(leaf)
 
     def _record_results(self, graph: Graph, results: Sequence[Any]) -> None:
         """What `autograd.grad` returns is new: part of a graph, or cut off from one."""

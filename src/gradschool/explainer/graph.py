@@ -22,6 +22,7 @@ class Graph:
     ) -> None:
         self.run = run
         self.roots = [root if isinstance(root, Tensor) else root.node for root in roots]
+        self.tensors = [root for root in roots if isinstance(root, Tensor)]
         self.inputs = inputs
         self.accumulates = accumulates
         self.tops = [ledger.op(node) for node in map(node_of, roots) if _is_op(node)]
@@ -45,7 +46,7 @@ class Graph:
         """With `inputs`, the engine runs only the nodes that lead to one of them."""
         edges = [node_of(target) for target in self.inputs]
         tensors = [target for target in self.inputs if isinstance(target, Tensor)]
-        tensors += [node.variable for node in edges if is_accumulator(node)]
+        tensors += [node.variable for node in edges if node and is_accumulator(node)]
         wanted = ledger.mask_of(tensors)
         targets = {ledger.op(node) for node in edges if _is_op(node)}
         needed = set(targets) if self.accumulates else set()

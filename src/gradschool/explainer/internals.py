@@ -133,7 +133,7 @@ def _builtin_slots(node_type: type) -> tuple[tuple[str, str], ...]:
     )
 
 
-def _raw_slots(node_type: type) -> tuple[tuple[str, str], ...]:
+def _raw_slots(node_type: Any) -> tuple[tuple[str, str], ...]:
     if issubclass(node_type, BackwardCFunction):  # not cached: a program may define them in a loop
         return (("_raw_saved_tensors", "tensors"),)
     return _builtin_slots(node_type)

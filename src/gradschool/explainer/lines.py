@@ -150,7 +150,7 @@ class LineTracer:
     def _finish(self, running: _Running) -> None:
         for ref, op_ref in self.ledger.results:
             op = op_ref()
-            # A node that saves a tensor takes a reference too, so a tensor just used is no evidence.
+            # A node that saves a tensor takes a reference too, so one just used is no evidence.
             if op is None or op.site is None or ref() is None or op.last_used > running.clock:
                 continue
             if op.clock > running.clock:

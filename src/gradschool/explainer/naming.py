@@ -82,7 +82,7 @@ def build_spot(ledger: Ledger, module: nn.Module, caller: Spot) -> Spot | None:
     twins = {
         site.spot.key: site.spot
         for ref, site in list(ledger.modules.values())
-        if type(twin := ref()) is type(module) and twin.extra_repr() == module.extra_repr()  # type: ignore[union-attr]
+        if type(twin := ref()) is type(module) and twin.extra_repr() == module.extra_repr()
     }
     if len(twins) == 1:
         return next(iter(twins.values()))

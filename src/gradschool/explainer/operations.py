@@ -1,18 +1,18 @@
 """Writes one torch call into the ledger: the nodes that it made, what it wrote and what it cut."""
 
 import sys
-from collections.abc import Iterable
-from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
-import numpy
 import torch
 from torch import Tensor, nn
 
 from gradschool.explainer import roles, source
 from gradschool.explainer.backward import Passes
+from gradschool.explainer.calls import Call, tensors_in
+from gradschool.explainer.escapes import Escapes
 from gradschool.explainer.kinds import inplace, nonleaf
+from gradschool.explainer.kinds.cut import raised
 from gradschool.explainer.ledger import Ledger
 from gradschool.explainer.naming import build_spot
 from gradschool.explainer.records import Cut, How, Op
@@ -20,38 +20,8 @@ from gradschool.explainer.roles import Role
 from gradschool.explainer.sites import Site, Spot
 from gradschool.graphs.internals import grad_fn, version
 
-_ONE_LINE_APART = 4
-"""How far from a read of `.grad` a write to a leaf may be, to count as the same update."""
-
-
-@dataclass(slots=True)
-class Call:
-    """A torch call, as it stood before it ran."""
-
-    site: Site
-    role: Role
-    name: str
-    spoken: str
-    tensors: list[Tensor]
-    versions: list[int | None]
-    parents: list[Op] = field(default_factory=list)
-    sources: int = 0
-    cuts: int = 0
-    """The cuts behind the arguments that have no `grad_fn`."""
-
-
-def tensors_in(values: Iterable[Any], found: list[Tensor], depth: int = 3) -> list[Tensor]:
-    for value in values:
-        if isinstance(value, Tensor):
-            found.append(value)
-        elif depth and isinstance(value, list | tuple) and value and not _is_data(value):
-            tensors_in(value, found, depth - 1)
-    return found
-
-
-def _is_data(values: list | tuple) -> bool:
-    """A long list of numbers, which is not worth searching."""
-    return len(values) > 64 and type(values[0]) in (int, float)
+_SAME_UPDATE = 4
+"""How many lines after a read of `.grad` a write to a leaf may be, to count as the same update."""
 
 
 class Operations:
@@ -61,10 +31,8 @@ class Operations:
         """What turned gradients off, while they are off."""
         self.stepping = False
         """A stock optimizer is running under watch, because it has a closure."""
-        self._escaped: dict[tuple[str, int], int] = {}
-        """The cuts whose numbers each line may use, since the last backward pass."""
-        self._escaped_at = 0
-        self._downstream: dict[Site, set[tuple[str, int]]] = {}
+        self.escapes = Escapes(ledger)
+        self._exports: set[Site] = set()
         self._grad_reads: dict[Spot, int] = {}
         self._rebinds: dict[Site, bool] = {}
 
@@ -92,8 +60,8 @@ class Operations:
             site.first_seen = ledger.completed
         if call.name in roles.ALIASES:
             ledger.beware()
-        if self._escaped:
-            call.cuts |= self._returning(call, args)
+        if self.escapes.by_line:
+            call.cuts |= self.escapes.among(site, args)
         if not site.visits and call.sources:
             self.passes.tracer.arm()
         return call
@@ -128,15 +96,15 @@ class Operations:
                 ledger.track(tensor, op)
                 if self.passes.retention.has_suspects:
                     self.passes.retention.photograph(tensor, op)
-        if self.passes.running and outputs and (chase := self.passes.running[-1][1]):
-            if not outputs[0].requires_grad:
-                chase.saw_result(site.spot, outputs[0])
+        chase = self.passes.running[-1][1] if self.passes.running else None
+        if chase and outputs and not outputs[0].requires_grad and not torch.is_grad_enabled():
+            chase.saw_result(site.spot, outputs[0])
         if call.sources:
             site.visits += 1
 
     def failed(self, call: Call, error: Exception) -> None:
         if "nference tensor" in str(error):
-            self.passes.cuts.on_inference_error(call.cuts, call.site, error)
+            raised.on_inference_error(self.ledger, call.cuts, call.site, error)
         elif call.role is Role.COPY_GRAPH and call.parents:
             nonleaf.report(
                 self.ledger, call.tensors[0], call.site, "copies it as if it were one", error
@@ -152,15 +120,13 @@ class Operations:
         ledger = self.ledger
         op = ledger.adopt(node, call.site, call.spoken)
         op.scalar = tensor.dim() == 0 or tensor.shape == (1,)
-        if (
-            op.scalar
-            and call.spoken in roles.LINEAR
-            and (call.spoken in roles.ADDITIVE or len(call.parents) == 1)
-        ):
+        adds = call.spoken in roles.ADDITIVE or call.spoken == "stack"
+        scalars = op.scalar or (call.spoken == "stack" and tensor.shape == (len(call.tensors),))
+        if scalars and (adds or (call.spoken in roles.LINEAR and len(call.parents) == 1)):
             live = inert = 0
             for parent in call.parents:
                 live, inert = live | parent.cuts, inert | parent.inert
-            if call.spoken in roles.ADDITIVE and call.parents:
+            if adds and call.parents:
                 inert |= call.cuts
             else:
                 live |= call.cuts
@@ -185,18 +151,14 @@ class Operations:
         cuts = call.cuts
         for parent in call.parents:
             cuts |= parent.cuts | parent.inert
-        if sources and not (
-            self.passes.running and not torch.is_grad_enabled() and self.switch is None
-        ):
+        in_backward = self.passes.running and self.switch is None and not torch.is_grad_enabled()
+        if sources and not in_backward:
             cut = self._cut(call, sources, in_place)
             cut.computed = bool(call.parents)
-            cut.spent = bool(call.parents) and all(parent.ran for parent in call.parents)
-            near = (op for top in call.parents for op in (top, *top.parents) if top.scalar)
-            cut.near = (
-                tuple(op.clock for op in near if op.scalar)
-                if cut.how in ("detach", "data", "no-grad")
-                else ()
-            )
+            cut.spent = cut.computed and all(parent.ran for parent in call.parents)
+            if cut.how in ("detach", "data", "no-grad"):
+                near = (op for top in call.parents if top.scalar for op in (top, *top.parents))
+                cut.near = tuple(op.clock for op in near if op.scalar)
             cuts |= cut.bit
         return cuts
 
@@ -206,15 +168,12 @@ class Operations:
             if not in_place and not call.parents and self._replaces_leaf(call):
                 return ledger.cut("rebound", site, name, sources)
             how, switch, spot = self.switch or ("no-grad", site, site.spot)
-            cut = ledger.cuts.get((switch, how))
-            what = (
-                cut.what
-                if cut
-                else _describe(site, switch, spot)
-                if how == "no-grad"
-                else "this Function"
+            if how == "function":
+                return ledger.cut(how, switch, "this Function", sources)
+            known = ledger.cuts.get((site, how))
+            return ledger.cut(
+                how, site, known.what if known else _describe(site, switch, spot), sources, spot
             )
-            return ledger.cut(how, switch, what, sources, spot)
         how = "discrete"
         if call.role is Role.ESCAPE:
             how = "number"
@@ -302,7 +261,7 @@ class Operations:
         if not call.cuts & ledger.gradient_cuts:
             return
         for read, missing in self._grad_reads.items():
-            if read.file == spot.file and 0 <= spot.line - read.line <= _ONE_LINE_APART:
+            if read.file == spot.file and 0 <= spot.line - read.line <= _SAME_UPDATE:
                 for leaf in ledger.leaves_in(missing):
                     leaf.wanted = spot
 
@@ -320,61 +279,29 @@ class Operations:
             if not tensor.retains_grad or (op and op.ran):
                 nonleaf.report(ledger, tensor, site, "reads its `.grad`, and gets None", None)
         else:
-            self.passes.cuts.on_none(tensor, site)
+            self.passes.starvation.on_none(tensor, site)
             if tensor.requires_grad and ledger.last_pass and not (leaf := ledger.leaf(tensor)).fed:
                 self._grad_reads[site.spot] = self._grad_reads.get(site.spot, 0) | leaf.bit
 
     # Python numbers
 
     def _escape(self, call: Call) -> None:
-        ledger, site = self.ledger, call.site
-        if call.name in ("numpy", "__array__"):
+        if call.name in roles.ALIASES:
             self._share(call)
-        cuts = self._cuts_of(call, call.sources)
-        if not cuts:
-            return
-        if self._escaped_at != ledger.completed:
-            self._escaped, self._escaped_at = {}, ledger.completed
-        if site not in self._downstream:
-            self._downstream[site] = source.downstream(site.spots)
-        for line in self._downstream[site]:
-            self._escaped[line] = self._escaped.get(line, 0) | cuts
+        if cuts := self._cuts_of(call, call.sources):
+            self.escapes.leave(call.site, cuts)
 
     def _share(self, call: Call) -> None:
         """NumPy can now write this memory, so the tracer must look at it after every line."""
         tracer, storage = self.passes.tracer, call.tensors[0].untyped_storage()
-        if call.site not in self._downstream:
-            self._downstream[call.site] = source.downstream(call.site.spots)
+        if call.site not in self._exports:
+            self._exports.add(call.site)
             tracer.arm()
         for ref in self.passes.retention.fresh[-512:]:
             for mark in (op.prints or ()) if (op := ref()) else ():
                 if mark.storage() is storage:
                     self.ledger.share(mark)
                     self.passes.mutations.shared_at = call.site.spot
-
-    def returning(self, site: Site) -> int:
-        """The cuts behind the numbers that have left torch and that `site` may use."""
-        cuts = 0
-        for spot in site.spots:
-            cuts |= self._escaped.get(spot.key, 0)
-        return cuts
-
-    def _returning(self, call: Call, args: tuple) -> int:
-        """The cuts behind numbers that left torch earlier and may be coming back in this call."""
-        cuts = self.returning(call.site)
-        if not cuts:
-            return 0
-        for arg in args:
-            if isinstance(arg, Tensor):
-                note = self.ledger.notes.get(id(arg))
-                if grad_fn(arg) is None and (note is None or (note.born is None and not note.leaf)):
-                    self.ledger.note(arg).cuts |= cuts  # from `from_numpy` or `torch.Tensor`
-                    return cuts
-            elif isinstance(arg, list | numpy.ndarray | numpy.floating) or (
-                isinstance(arg, float) and arg not in call.site.constants
-            ):
-                return cuts
-        return 0
 
 
 def _describe(site: Site, switch: Site, spot: Spot) -> str:

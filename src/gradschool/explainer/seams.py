@@ -1,4 +1,4 @@
-"""Watches what a `TorchFunctionMode` is not told about, by wrapping it for the length of a block."""
+"""Watches what a `TorchFunctionMode` is not told about, by wrapping it until the block ends."""
 
 import sys
 import threading
@@ -17,9 +17,9 @@ from torch.optim.optimizer import (
 )
 
 from gradschool.explainer import internals
+from gradschool.explainer.calls import Call, tensors_in
 from gradschool.explainer.kinds import nonleaf
 from gradschool.explainer.ledger import parameters_of
-from gradschool.explainer.operations import Call, tensors_in
 from gradschool.explainer.roles import Role
 from gradschool.explainer.watcher import Watcher
 from gradschool.graphs.internals import version
@@ -69,15 +69,8 @@ class Seams:
     def _wrap(self, owner: Any, name: str, wrapper: Next) -> Iterator[None]:
         own, original = vars(owner).get(name, _MISSING), getattr(owner, name)
         watching = self._watching
-        if name == "apply":
-
-            def original(cls: type, *args: Any, **kwargs: Any) -> Any:
-                return super(owner, cls).apply(*args, **kwargs)
-
-        elif own is _MISSING and name == "__call__":
-
-            def original(this: Any, *args: Any, **kwargs: Any) -> Any:
-                return super(owner, this).__call__(*args, **kwargs)
+        if own is _MISSING:
+            original = _inherited(owner, name)
 
         def replacement(*args: Any, **kwargs: Any) -> Any:
             if is_compiling() or not watching(name):
@@ -183,9 +176,7 @@ class Seams:
         state = vars(module)
         old = state.get("_parameters", {}).get(name, state.get("_modules", {}).get(name))
         if old is not None and old is not value:
-            mask = self.ledger.mask_of(old.parameters() if isinstance(old, nn.Module) else [old])
-            if any(mask & held for held in self.ledger.optimized()):
-                self.watcher.passes.cuts.replaced[self.watcher.here().spot] |= mask
+            self.watcher.passes.wiring.on_replace(old, self.watcher.here())
 
     def new_leaf(self, original: Next, cls: type, /, *args: Any, **kwargs: Any) -> Any:
         result = original(cls, *args, **kwargs)
@@ -198,7 +189,7 @@ class Seams:
         note = ledger.note(leaf, site)
         for tensor in data:
             _, sources, cuts = ledger.lineage(tensor)
-            note.cuts |= cuts | self.watcher.operations.returning(site)
+            note.cuts |= cuts | self.watcher.operations.escapes.at(site)
             if sources:
                 note.cuts |= ledger.cut("rewrap", site, type(leaf).__name__, sources).bit
 
@@ -261,7 +252,7 @@ class Seams:
         self.resume()  # in case the last step raised
         run = self.ledger.last_pass
         if run is not None and not run.stepped and isinstance(owner, Optimizer):
-            self.guard(self.watcher.passes.cuts.on_zero_grad, owner, self.watcher.here())
+            self.guard(self.watcher.passes.wiring.on_zero_grad, owner, self.watcher.here())
         removed = internals.remove_mode(self.watcher)
         try:
             return original(owner, *args, **kwargs)
@@ -288,10 +279,20 @@ class Seams:
             for tensor, old in zip(parameters, self._versions, strict=False):
                 if old is not None and tensor.is_leaf and tensor.grad is not None:
                     ledger.write(tensor, old, site, site.spot, by)
-        ledger.update(ledger.mask_of(parameters))
-        self.watcher.passes.cuts.on_step(optimizer, parameters, site)
+        trained = [tensor for tensor in parameters if tensor.requires_grad and tensor.is_leaf]
+        leaves = [ledger.leaf(tensor) for tensor in trained]
+        ledger.update(sum({leaf.bit for leaf in leaves}))
+        self.watcher.passes.starvation.on_step(trained, leaves, site)
+        self.watcher.passes.wiring.on_step(optimizer, parameters, site)
 
     def resume(self) -> None:
         if self._paused:
             self._paused = False
             internals.push_mode(self.watcher)
+
+
+def _inherited(owner: Any, name: str) -> Next:
+    def call(this: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(super(owner, this), name)(*args, **kwargs)
+
+    return call

@@ -125,7 +125,8 @@ class Block:
     def _conclude(self, watcher: Watcher, crash: Exception | None) -> None:
         ledger, passes = watcher.ledger, watcher.passes
         lines = {(tb.tb_frame.f_code.co_filename, tb.tb_lineno) for tb in _entries(crash)}
-        watcher.guard(passes.cuts.conclude, crash, lines)
+        watcher.guard(passes.starvation.conclude, crash, lines)
+        watcher.guard(passes.wiring.conclude)
         watcher.guard(passes.lost.conclude)
         watcher.guard(passes.retention.conclude, self._whole_program and crash is None)
         raised = _texts(crash)

@@ -154,6 +154,10 @@ def quote(node: ast.AST | None) -> str | None:
     return f"`{text}`" if 0 < len(text) <= _LONGEST_QUOTE else None
 
 
+def ticked(name: str | None, otherwise: str) -> str:
+    return f"`{name}`" if name else otherwise
+
+
 def result_name(spot: Spot) -> str | None:
     """The name that the statement at `spot` binds, if it binds exactly one."""
     found = statement(*spot.key)
@@ -215,7 +219,8 @@ def out_of_place(spot: Spot) -> str | None:
     """The statement at `spot` rewritten to make a new tensor, where that is mechanical."""
     node, found = expression(spot), statement(*spot.key)
     if isinstance(node, ast.AugAssign) and not isinstance(node.target, ast.Subscript):
-        return f"{ast.unparse(node.target)} = {ast.unparse(ast.BinOp(node.target, node.op, node.value))}"
+        value = ast.BinOp(node.target, node.op, node.value)
+        return f"{ast.unparse(node.target)} = {ast.unparse(value)}"
     if found is None or not isinstance(node, ast.Call):
         return None
     func, keywords = node.func, [k for k in node.keywords if k.arg not in ("inplace", "out")]

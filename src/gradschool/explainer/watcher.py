@@ -13,10 +13,11 @@ from torch.overrides import TorchFunctionMode
 
 from gradschool.explainer import roles, source
 from gradschool.explainer.backward import Passes
+from gradschool.explainer.calls import Call
 from gradschool.explainer.internals import in_transform, untracked
 from gradschool.explainer.kinds import nonleaf
 from gradschool.explainer.ledger import Ledger
-from gradschool.explainer.operations import Call, Operations
+from gradschool.explainer.operations import Operations
 from gradschool.explainer.roles import Role
 from gradschool.explainer.sites import Site, Spot
 
@@ -134,7 +135,7 @@ class Watcher(TorchFunctionMode):
             note.born = note.born or site
             if note.used and note.leaf is None:
                 ledger.leaf(tensor).late = site.spot
-            note.cuts |= self.operations.returning(site)
+            note.cuts |= self.operations.escapes.at(site)
         elif note.leaf is not None or isinstance(tensor, torch.nn.Parameter):
             note.cuts |= ledger.cut("frozen", site, "requires_grad", ledger.leaf(tensor).bit).bit
 
@@ -149,9 +150,11 @@ class Watcher(TorchFunctionMode):
             )
 
     def _switch(self, enabled: bool) -> None:
-        if enabled:
-            self.operations.switch = None
-        elif torch.is_grad_enabled() and self._program_frame().f_code.co_name != "__exit__":
+        if (
+            not enabled
+            and torch.is_grad_enabled()
+            and self._program_frame().f_code.co_name != "__exit__"
+        ):
             self.turn_off(self._program_frame())
 
     def turn_off(self, frame: FrameType | None) -> None:

@@ -39,7 +39,7 @@ def on_backward_error(ledger: Ledger, graph: "Graph", error: Exception) -> None:
         spot = op.site.spot if op and op.site else needed
         name = tensor_name(ledger, tensor) if tensor is not None else None
         message = (
-            f"{saver(op, spot) if op else 'an operation'} saved {f'`{name}`' if name else 'a tensor'} "
+            f"{saver(op, spot) if op else 'an operation'} saved {source.ticked(name, 'a tensor')} "
             f"for its backward, and it has changed in place since (version {saved} -> {now}). "
             "The write happened where `explain` was not watching."
         )

@@ -5,6 +5,7 @@ only one that arrives at a leaf is reported.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,11 +23,10 @@ from gradschool.explainer.records import Op
 from gradschool.explainer.sites import Spot
 from gradschool.graphs.internals import LiveNode, grad_fn
 
-_HARMLESS = frozenset(
-    f"{name}Backward0"
-    for name in """Add Sub Rsub Neg Sum Mean T Transpose Permute View UnsafeView ReshapeAlias Expand
-    Clone Alias Squeeze Unsqueeze Select Slice Split Unbind Cat Stack Relu Where MaskedFill""".split()  # noqa: SIM905
-) | {"SumBackward1", "MeanBackward1", "SqueezeBackward1"}
+_HARMLESS = re.compile(
+    "(Add|Sub|Rsub|Neg|Sum|Mean|T|Transpose|Permute|View|UnsafeView|ReshapeAlias|Expand|Clone|Alias"
+    r"|Squeeze|Unsqueeze|Select|Slice|Split|Unbind|Cat|Stack|Relu|Where|MaskedFill)Backward\d"
+)
 """Nodes that only move or mask a gradient. They go unwatched until a bad one is under way."""
 
 _ROOT = (
@@ -124,7 +124,7 @@ class Chase:
         self._handles: list[Any] = []
         self._unwatched: list[LiveNode] = []
         for node in graph.ops:
-            if type(node).__name__ in _HARMLESS:
+            if _HARMLESS.fullmatch(type(node).__name__):
                 self._unwatched.append(node)
             else:
                 self._watch(node)
@@ -210,7 +210,7 @@ class Chase:
             for node, tensor, grad in ends
             if (origin := self._origins.get(node)) and not is_finite(grad)
         ]
-        finite = all(is_finite(root) for root in graph.roots if isinstance(root, Tensor))
+        finite = all(map(is_finite, graph.tensors))
         return sorted(found, key=lambda item: -item[0].op.clock) if finite else []
 
 
@@ -242,8 +242,6 @@ def report(
         message = f"The loss is finite, but {cause}. That reached the gradient of {victim}."
         if origin.masked:
             message += " Masking the result afterwards cannot help, since 0 times infinity is NaN."
-        scene = Scene(
-            graph.roots, lambda other, op=op: "first non-finite gradient" if other is op else None
-        )  # type: ignore[misc]
+        scene = Scene(graph.roots, {op: "first non-finite gradient"}.get)
         related = [backward.related("the backward pass")]
         ledger.draft("nan-grad", spot, message, fix, related, scene=scene)

@@ -112,22 +112,23 @@ def _direct_leaves(ledger: Ledger, same: list[Op], earlier: list[Op]) -> list[Le
 
 
 class LostParameters:
-    """`self.w = nn.Parameter(...).to(dtype)`: the module never sees the Parameter, so nor does the optimizer."""
+    """`self.w = nn.Parameter(...).to(dtype)`, which no module lists and so nothing trains."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.suspects: dict[Site, tuple[int, str]] = {}
+        self.suspects: dict[Site, str] = {}
         self.reused: dict[Site, Spot] = {}
 
     def on_op(self, op: Op) -> None:
         """Called for an operation on leaves alone."""
         leaf = self.ledger.leaves.get(op.sources)
-        if op.site and leaf and leaf.is_parameter and (born := leaf.note.born):
-            if born.spot.key == op.site.spot.key or (
-                source.rebinds(op.site.spot)
-                and source.result_name(born.spot) == source.result_name(op.site.spot)
-            ):
-                self.suspects[op.site] = (leaf.bit, op.name)
+        born = leaf.note.born if leaf and leaf.is_parameter else None
+        if op.site is None or born is None:
+            return
+        spot = op.site.spot
+        same_name = source.result_name(born.spot) == source.result_name(spot)
+        if born.spot.key == spot.key or (same_name and source.rebinds(spot)):
+            self.suspects[op.site] = op.name
 
     def after_pass(self, graph: Graph) -> None:
         for op in graph.ops.values() if self.suspects else ():
@@ -147,7 +148,7 @@ class LostParameters:
     def _draft(self, maker: Site, user: Spot, error: Exception | None) -> None:
         name = source.result_name(maker.spot)
         message = (
-            f"This made {f'`{name}`' if name else 'a tensor'} the result of {self.suspects[maker][1]} "
+            f"This made {source.ticked(name, 'a tensor')} the result of {self.suspects[maker]} "
             "on a Parameter, so it is neither a leaf nor a Parameter. The gradient goes to the "
             "Parameter, which no module lists and no optimizer updates."
         )

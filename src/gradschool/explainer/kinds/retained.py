@@ -64,7 +64,7 @@ class Retention:
         self._next_census = 0
         self._prune_at = 4096
         self._growth: dict[Site, tuple[int, int]] = {}
-        self._streams: dict[Site, tuple[Spot | None, int, int]] = {}
+        self._streams: dict[Site, tuple[Spot | None, int, int, int]] = {}
         self._unused: dict[Line, Suspect] = {}
         self._stored: dict[Line, list[weakref.ref[Op]]] = defaultdict(list)
 
@@ -153,12 +153,12 @@ class Retention:
         """`state = f(x, state)` over a stream, with no backward pass in sight."""
         if site not in self._streams:
             loops = [s for s in site.spots if source.rebinds(s) and s.function != "forward"]
-            self._streams[site] = loops[-1] if loops else None, 0, 0
-        spot, length, streak = self._streams[site]
-        if spot is not None:
+            self._streams[site] = loops[-1] if loops else None, -1, 0, 0
+        spot, visit, length, streak = self._streams[site]
+        op.piled_at = spot.key if spot else op.piled_at
+        if spot is not None and visit != site.visits:
             streak = streak + 1 if op.length > length else 0
-            self._streams[site] = spot, op.length, streak
-            op.piled_at = spot.key
+            self._streams[site] = spot, site.visits, op.length, streak
             if streak >= _STREAM:
                 self._suspect_unused(op, site, spot, source.result_name(spot), streak)
 
@@ -262,14 +262,14 @@ class Retention:
         )
         if suspect.shape == "grad" or suspect.name == ".grad":
             message = (
-                "With `create_graph=True`, each gradient holds the graph that it came from. Nothing "
-                "lets go of the old gradients, so the graphs of finished steps pile up."
+                "With `create_graph=True`, each gradient holds the graph that it came from. "
+                "Nothing lets go of the old gradients, so the graphs of finished steps pile up."
             )
             fix = "Set `.grad` to None on each step, or use `torch.autograd.grad`."
         elif suspect.shape == "chain":
             message = (
                 f"This computes {name} from the previous step's, with its history attached. So it "
-                f"holds the graph of every step so far ({suspect.size - 1} or more), and grows with each."
+                f"holds the graph of every step so far ({suspect.size - 1} or more), and grows."
             )
             if suspect.reruns:
                 message += " Every backward pass runs through all of them again."
@@ -277,8 +277,8 @@ class Retention:
         elif suspect.shape == "pile":
             place = f" in {name}" if suspect.name else ""
             message = (
-                f"This keeps a tensor{place} on each step with its history attached. The graphs of "
-                f"{suspect.size} finished steps were alive at once, and no backward pass needed them."
+                f"This keeps a tensor{place} on each step with its history attached. The graphs "
+                f"of {suspect.size} finished steps were alive at once, and nothing needed them."
             )
         else:
             message = (

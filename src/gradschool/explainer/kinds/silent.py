@@ -21,14 +21,13 @@ class Mutations:
         """Findings whose write was not seen, which one with the exact line replaces."""
 
     def check(self, graph: Graph) -> bool:
-        """Compare what the pass is about to use with what was saved. True if a write is unplaced."""
+        """Compare the saved tensors with their fingerprints. True if a write has no line yet."""
         unplaced = False
-        ledger = self.ledger
         for node, op in graph.ops.items():
             if op.prints and any(self._may_differ(op, mark) for mark in op.prints):
                 for mark, tensor in _changed(node, op.prints):
                     unplaced |= not self._report(graph, op, mark, tensor)
-        return unplaced and bool(ledger.drafts)
+        return unplaced
 
     def _may_differ(self, op: Op, mark: Fingerprint) -> bool:
         storage = mark.storage()
@@ -49,9 +48,7 @@ class Mutations:
             route = f"It was kept as `{mark.slot}`, where torch checks no version"
             fix = "Keep it with `ctx.save_for_backward`, and make this write out of place."
         elif not mark.checked:
-            route = (
-                "A saved-tensor hook kept it without a copy, and hooks turn the version check off"
-            )
+            route = "A saved-tensor hook kept it uncopied, and hooks turn the version check off"
             fix = source.out_of_place(spot) or "Write to a `.clone()`, or copy in the pack hook."
         elif write and write.by:
             route = f"{write.by} does not bump the version counter"
@@ -59,7 +56,7 @@ class Mutations:
         elif write:
             route = "A write through `.data` or another alias with its own counter bumps no version"
             fix = (
-                "Compute a new tensor (from `.detach()` if you need no gradient), or move the write "
+                "Compute a new tensor (from `.detach()` if it needs no gradient), or move this "
                 f"after the backward pass on {backward.seen_from(spot)}."
             )
         else:

@@ -1,0 +1,47 @@
+"""Follows values that leave torch as floats, lists or arrays, back to where they return."""
+
+import numpy
+from torch import Tensor
+
+from gradschool.explainer import source
+from gradschool.explainer.ledger import Ledger
+from gradschool.explainer.sites import Site
+from gradschool.graphs.internals import grad_fn
+
+
+class Escapes:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.by_line: dict[tuple[str, int], int] = {}
+        """The cuts behind the numbers that each line may use."""
+        self._since = 0
+        self._downstream: dict[Site, set[tuple[str, int]]] = {}
+
+    def leave(self, site: Site, cuts: int) -> None:
+        if self._since != self.ledger.completed:
+            self.by_line, self._since = {}, self.ledger.completed
+        if site not in self._downstream:
+            self._downstream[site] = source.downstream(site.spots)
+        for line in self._downstream[site]:
+            self.by_line[line] = self.by_line.get(line, 0) | cuts
+
+    def at(self, site: Site) -> int:
+        cuts = 0
+        for spot in site.spots:
+            cuts |= self.by_line.get(spot.key, 0)
+        return cuts
+
+    def among(self, site: Site, args: tuple) -> int:
+        """The cuts that come back in these arguments, if any of them came from outside torch."""
+        cuts = self.at(site)
+        for arg in args if cuts else ():
+            if isinstance(arg, Tensor):
+                note = self.ledger.notes.get(id(arg))
+                if grad_fn(arg) is None and (note is None or (note.born is None and not note.leaf)):
+                    self.ledger.note(arg).cuts |= cuts  # from `from_numpy` or `torch.Tensor`
+                    return cuts
+            elif isinstance(arg, list | numpy.ndarray | numpy.floating) or (
+                isinstance(arg, float) and arg not in site.constants
+            ):
+                return cuts
+        return 0

@@ -1,0 +1,155 @@
+"""Cuts that raise nothing: a leaf that never learns, or a term of the loss that teaches nothing."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from gradschool.explainer import source
+from gradschool.explainer.graph import Graph
+from gradschool.explainer.kinds.cut import stories
+from gradschool.explainer.kinds.cut.wiring import has_gradient
+from gradschool.explainer.ledger import Ledger
+from gradschool.explainer.naming import in_eval_alone, leaf_list, leaf_name
+from gradschool.explainer.records import Cut, Leaf
+from gradschool.explainer.sites import Site, Spot
+
+_HELD_STILL = re.compile(r"(?<![a-z])(teacher|target|frozen|fixed|ema|ref|reference)(?![a-z])")
+_NEARBY_LINES = 3
+
+
+@dataclass(frozen=True)
+class _Missing:
+    """A `.grad` that came back None."""
+
+    spot: Spot
+    leaf: Leaf | None
+    cuts: int
+    born: Site | None
+
+
+class Starvation:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.reached = 0
+        """The cuts that some loss depended on."""
+        self._live = 0
+        """Those of them whose values had a say in some gradient."""
+        self._inert: dict[Cut, Site] = {}
+        self._missing: _Missing | None = None
+
+    def after_pass(self, graph: Graph) -> None:
+        ledger, run = self.ledger, graph.run
+        cuts = inert = 0
+        for top in graph.tops:
+            cuts, inert = cuts | top.cuts, inert | top.inert
+        for root in graph.tensors:
+            cuts |= ledger.lineage(root)[2] if root.is_leaf else 0
+        self._live |= cuts
+        terms = [cut for cut in ledger.cuts_in(inert & ~self._live) if not cut.spent]
+        for cut in terms:
+            self._inert.setdefault(cut, run.site)
+            # In `a - a.detach() + b.detach()` the constant terms are there to set the value.
+            if any(op.clock in cut.near for op in graph.ops.values()):
+                self._live |= inert
+        for cut in ledger.cuts_in((cuts | inert) & ~self.reached):
+            cut.reached = run.site
+            if cut.how != "frozen" and (cut in terms or cut.sources & ~run.leaves):
+                cut.picture = ledger.picture(stories.entry_scene(graph.roots, cut))
+        self.reached |= cuts | inert
+
+    def suspect(self, leaf: Leaf) -> None:
+        """Look at a starved leaf now, since it may be gone when the verdict comes."""
+        if leaf.name is None and any(cut.sources & leaf.bit for cut in self._candidates()):
+            name = leaf_name(self.ledger, leaf)
+            leaf.held_still = bool(_HELD_STILL.search(name)) or in_eval_alone(self.ledger, leaf)
+
+    def _candidates(self) -> list[Cut]:
+        return [c for c in self.ledger.cuts_in(self.reached) if c.how not in ("grad", "frozen")]
+
+    def on_step(self, parameters: Sequence[Tensor], leaves: Sequence[Leaf], site: Site) -> None:
+        for tensor, leaf in zip(parameters, leaves, strict=True):
+            if leaf.nonzero or self.ledger.last_pass is None:
+                continue
+            if has_gradient(tensor):  # set by hand, or by a pass on another thread
+                leaf.fed = leaf.nonzero = True
+            else:
+                leaf.wanted = site.spot
+                self.suspect(leaf)
+
+    def on_none(self, tensor: Tensor, site: Site) -> None:
+        """The program has read a leaf's `.grad`, and it is None."""
+        note = self.ledger.note(tensor)
+        leaf = self.ledger.leaf(tensor) if tensor.requires_grad else None
+        self._missing = _Missing(site.spot, leaf, note.cuts, note.born)
+        if leaf and not leaf.fed and self.ledger.last_pass:
+            leaf.asked = site.spot
+            self.suspect(leaf)
+
+    def conclude(self, crash: BaseException | None, crashed_at: set[tuple[str, int]]) -> None:
+        ledger, missing, fatal = self.ledger, self._missing, None
+        if missing and ledger.last_pass and _caused(missing.spot, crash, crashed_at):
+            fatal = missing.leaf
+            if fatal is None:
+                stories.never_required(ledger, missing.born, missing.cuts, missing.spot, crash)
+            elif fatal.late and not fatal.fed and fatal.name is None:
+                stories.too_late(ledger, fatal, missing.spot, crash)
+        for cut, leaves in self._starved(fatal).items():
+            first = leaves[0]
+            witness = first.wanted or first.asked or (cut.reached or cut.site).spot
+            arrives = "only zeros ever arrive" if cut.how == "flat" else "no gradient ever arrives"
+            effect = f"The loss depends on {leaf_list(ledger, leaves)}, but {arrives} there"
+            if first.wanted:
+                effect += f", so the update on {witness.seen_from(cut.spot)} has nothing to go on"
+            stories.blame(ledger, cut, f"{effect}.", witness, crash if fatal in leaves else None)
+        self._inert_terms()
+
+    def _starved(self, fatal: Leaf | None) -> dict[Cut, list[Leaf]]:
+        candidates = self._candidates()
+        by_line: dict[tuple[str, int], Cut] = {}
+        groups: dict[Cut, list[Leaf]] = defaultdict(list)
+        for leaf in self.ledger.leaves_in(-1):
+            if leaf.nonzero or (leaf.assigned and not leaf.fed):
+                continue
+            behind = [cut for cut in candidates if cut.sources & leaf.bit]
+            cut = stories.likeliest(cut for cut in behind if (cut.how == "flat") == leaf.fed)
+            if cut is None:
+                continue
+            if cut.how in stories.ACCIDENTS:
+                literal = cut.how == "copy" and cut.computed and not self.ledger.optimizers
+                wanted = bool(leaf.wanted or leaf.asked or literal)
+            else:
+                wanted = leaf.wanted is not None and not leaf.held_still
+            if wanted or leaf is fatal:
+                groups[by_line.setdefault(cut.spot.key, cut)].append(leaf)
+        return groups
+
+    def _inert_terms(self) -> None:
+        ledger = self.ledger
+        trained = sum(leaf.bit for leaf in ledger.leaves_in(-1) if leaf.fed)
+        by_pass: dict[Site, list[Cut]] = defaultdict(list)
+        for cut, backward in self._inert.items():
+            if not cut.bit & self._live and cut.sources & trained and cut.how != "frozen":
+                by_pass[backward].append(cut)
+        for backward, cuts in by_pass.items():
+            if culprit := stories.likeliest(cuts):
+                effect = (
+                    "The result is only added to the loss, as a constant. It changes the number "
+                    f"that you see, but no gradient from {backward.spot.seen_from(culprit.spot)}."
+                )
+                stories.blame(ledger, culprit, effect, backward.spot)
+
+
+def _caused(read: Spot, crash: BaseException | None, crashed_at: set[tuple[str, int]]) -> bool:
+    """Whether the None that `read` got is what the program died of."""
+    if crash is None or "NoneType" not in str(crash):
+        return False
+    for file, line in crashed_at:
+        found = source.statement(file, line)
+        if file == read.file and 0 <= line - read.line <= _NEARBY_LINES:
+            return True
+        if found and file == read.file and any("grad" in name for name in found.reads()):
+            return True
+    return False

@@ -1,0 +1,12 @@
+"""The repaired twin of critic_steps_share_fake."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+gen, critic = nn.Linear(2, 2), nn.Linear(2, 1)
+optimizer = torch.optim.SGD(critic.parameters(), lr=0.1)
+fake = gen(torch.randn(4, 2))
+for _ in range(3):
+    critic(fake.detach()).mean().backward()
+    optimizer.step()

@@ -1,0 +1,14 @@
+"""The repaired twin of early_extra_backward."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+trunk, head = nn.Linear(3, 3), nn.Linear(3, 1)
+optimizer = torch.optim.SGD(nn.ModuleList([trunk, head]).parameters(), lr=0.1)
+for step in range(8):
+    h = trunk(torch.randn(4, 3)).relu()
+    if step == 5:
+        h.abs().mean().backward(retain_graph=True)
+    head(h).mean().backward()
+    optimizer.step()

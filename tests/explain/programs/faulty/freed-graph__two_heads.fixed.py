@@ -1,0 +1,10 @@
+"""The repaired twin of two_heads."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+trunk, left, right = nn.Linear(4, 4), nn.Linear(4, 1), nn.Linear(4, 1)
+h = trunk(torch.randn(5, 4)).tanh()
+left(h).mean().backward(retain_graph=True)
+right(h).mean().backward()

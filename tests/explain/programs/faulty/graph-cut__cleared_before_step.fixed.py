@@ -1,0 +1,11 @@
+"""The repaired twin of cleared_before_step."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+model = nn.Linear(3, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for _ in range(3):
+    model(torch.randn(4, 3)).square().mean().backward()
+    optimizer.step()

@@ -1,0 +1,12 @@
+"""The repaired twin of everything_frozen."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 1))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for p in model.parameters():
+    p.requires_grad = False
+model[1].requires_grad_()
+model(torch.randn(4, 3)).sum().backward()

@@ -1,0 +1,14 @@
+"""The repaired twin of integer_positions."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+signal = torch.randn(10)
+offset, gain = nn.Parameter(torch.tensor([2.3, 5.1])), nn.Parameter(torch.ones(2))
+optimizer = torch.optim.Adam([offset, gain])
+for _ in range(3):
+    index = offset.long()
+    sampled = torch.lerp(signal[index], signal[index + 1], offset - index)
+    (gain * sampled - 1).square().sum().backward()
+    optimizer.step()

@@ -1,0 +1,20 @@
+"""The repaired twin of item_accumulated."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+model = nn.Linear(3, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+
+def batch_loss(batch):
+    total = 0.0
+    for x in batch:
+        total += model(x).square()
+    return total / len(batch)
+
+
+for _ in range(3):
+    batch_loss(torch.randn(4, 3)).backward()
+    optimizer.step()

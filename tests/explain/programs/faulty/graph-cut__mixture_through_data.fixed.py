@@ -1,0 +1,16 @@
+"""The repaired twin of mixture_through_data."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+torch.manual_seed(0)
+layer = nn.Linear(3, 1)
+experts = torch.randn(2, 1, 3)
+mix = nn.Parameter(torch.zeros(2))
+optimizer = torch.optim.Adam([mix, layer.bias])
+for _ in range(3):
+    blended = (mix.softmax(0)[:, None, None] * experts).sum(0)
+    out = F.linear(torch.randn(4, 3), blended, layer.bias)
+    out.square().mean().backward()
+    optimizer.step()

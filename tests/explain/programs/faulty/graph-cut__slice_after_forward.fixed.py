@@ -1,0 +1,11 @@
+"""The repaired twin of slice_after_forward."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+net = nn.Sequential(nn.Linear(2, 4), nn.Tanh(), nn.Linear(4, 1))
+points = torch.rand(5, 2, requires_grad=True)
+u = net(points)
+t = points
+torch.autograd.grad(u.sum(), t, create_graph=True)

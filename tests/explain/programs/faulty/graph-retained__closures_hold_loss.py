@@ -1,0 +1,14 @@
+"""Callbacks for later each hold a loss."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+model = nn.Linear(3, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+reports = []
+for x in torch.randn(10, 4, 3):
+    loss = model(x).square().mean()
+    loss.backward()
+    optimizer.step()
+    reports.append(lambda loss=loss: print(loss))  # CULPRIT

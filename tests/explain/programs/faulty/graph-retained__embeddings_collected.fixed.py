@@ -1,0 +1,12 @@
+"""The repaired twin of embeddings_collected."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU()).eval()
+embeddings = []
+for batch in torch.randn(12, 5, 4):
+    embedding = model(batch)
+    embeddings.append(embedding.detach())
+print(torch.cat(embeddings).shape)

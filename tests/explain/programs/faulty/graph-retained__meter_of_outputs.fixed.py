@@ -1,0 +1,30 @@
+"""The repaired twin of meter_of_outputs."""
+
+from collections import defaultdict
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+torch.manual_seed(0)
+
+
+class Meter:
+    def __init__(self):
+        self.seen = defaultdict(list)
+
+    def record(self, name, value):
+        self.seen[name].append(value.detach())
+
+
+def main():
+    model, meter = nn.Linear(4, 2), Meter()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(12):
+        logits = model(torch.randn(5, 4))
+        meter.record("logits", logits)
+        F.cross_entropy(logits, torch.randint(2, (5,))).backward()
+        optimizer.step()
+
+
+main()

@@ -1,0 +1,14 @@
+"""The repaired twin of rows_extended."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+model = nn.Linear(3, 2)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+scores = []
+for x in torch.randn(10, 4, 3):
+    out = model(x)
+    out.square().mean().backward()
+    optimizer.step()
+    scores.extend(out.tolist())

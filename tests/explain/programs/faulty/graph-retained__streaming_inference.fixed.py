@@ -1,0 +1,11 @@
+"""The repaired twin of streaming_inference."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+cell = nn.GRUCell(2, 3).eval()
+state = torch.zeros(1, 3)
+for sample in torch.randn(80, 1, 2):
+    state = cell(sample, state.detach())
+    level = state.mean().item()

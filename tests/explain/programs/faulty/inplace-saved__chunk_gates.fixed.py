@@ -1,0 +1,10 @@
+"""The repaired twin of chunk_gates."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+layer = nn.Linear(4, 8)
+keep, write = layer(torch.randn(3, 4)).chunk(2, dim=1)
+keep = keep.sigmoid()
+(keep * write).sum().backward()

@@ -1,0 +1,10 @@
+"""The repaired twin of growing_buffer."""
+
+import torch
+
+torch.manual_seed(0)
+w = torch.randn(5, 5, requires_grad=True)
+y = torch.ones(5)
+for i in range(1, 5):
+    y[i] = y[:i].clone().dot(w[i, :i])
+y.sum().backward()

@@ -1,0 +1,13 @@
+"""The repaired twin of retained_hidden_state."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+cell = nn.RNNCell(2, 3)
+optimizer = torch.optim.SGD(cell.parameters(), lr=0.1)
+h = torch.zeros(1, 3)
+for _ in range(4):
+    h = cell(torch.randn(1, 2), h.detach())
+    h.sum().backward(retain_graph=True)
+    optimizer.step()

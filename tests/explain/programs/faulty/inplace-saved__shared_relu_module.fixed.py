@@ -1,0 +1,22 @@
+"""The repaired twin of shared_relu_module."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Linear(4, 4)
+        self.side = nn.Linear(4, 4)
+        self.act = nn.LeakyReLU(0.1)
+
+    def forward(self, x):
+        h = self.first(x)
+        side = self.side(h)
+        return self.act(h) + side
+
+
+Net()(torch.randn(3, 4)).sum().backward()

@@ -1,0 +1,10 @@
+"""The repaired twin of unsqueeze_in_place."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+layer = nn.Linear(3, 3)
+gate = torch.sigmoid(layer(torch.randn(2, 3)))
+gate = gate.unsqueeze(-1)
+(gate * torch.randn(2, 3, 4)).sum().backward()

@@ -1,0 +1,11 @@
+"""The repaired twin of standard_deviation."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+layer = nn.Linear(3, 4, bias=False)
+h = layer(torch.tensor([[0.0, 0.0, 0.0], [1.0, 2.0, 3.0]]))
+variance = h.var(dim=1, keepdim=True)
+spread = torch.sqrt(variance + 1e-5)
+((h - h.mean(1, keepdim=True)) / spread).pow(3).sum().backward()

@@ -1,0 +1,14 @@
+"""The repaired twin of attack_step."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+torch.manual_seed(0)
+model = nn.Linear(4, 2)
+x = torch.rand(3, 4).requires_grad_()
+for _ in range(3):
+    F.cross_entropy(model(x), torch.tensor([0, 1, 0])).backward()
+    x = x + 0.01 * x.grad.sign()
+    x = x.clamp(0, 1)
+    x = x.detach().requires_grad_()

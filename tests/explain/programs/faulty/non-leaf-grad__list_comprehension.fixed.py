@@ -1,0 +1,15 @@
+"""The repaired twin of list_comprehension."""
+
+import torch
+
+torch.manual_seed(0)
+
+
+def make(shape):
+    return (torch.randn(shape) / shape[0] ** 0.5).requires_grad_()
+
+
+weights = [make(shape) for shape in ((3, 4), (4, 1))]
+((torch.randn(5, 3) @ weights[0]).relu() @ weights[1]).mean().backward()
+for weight in weights:
+    weight.data -= 0.1 * weight.grad

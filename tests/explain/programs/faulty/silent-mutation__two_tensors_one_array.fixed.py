@@ -1,0 +1,14 @@
+"""The repaired twin of two_tensors_one_array."""
+
+import numpy as np
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+array = np.random.default_rng(0).random((4, 3), dtype=np.float32)
+clean = torch.tensor(array)
+noisy = torch.from_numpy(array)
+model = nn.Linear(3, 1)
+first = model(clean)
+noisy += torch.randn(4, 3)
+(first - model(noisy)).square().mean().backward()

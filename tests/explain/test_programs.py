@@ -1,0 +1,71 @@
+"""Whole programs: `faulty/KIND__NAME.py` marks its cause, and each twin and the rest are sound."""
+
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+
+from gradschool import explain
+from gradschool.explainer.script import run_script
+
+PROGRAMS = Path(__file__).parent / "programs"
+MARK = "  # CULPRIT"
+TWINS = sorted(PROGRAMS.glob("faulty/*.fixed.py"))
+FAULTY = sorted(set(PROGRAMS.glob("faulty/*.py")) - set(TWINS))
+CORRECT = sorted(PROGRAMS.glob("correct/*.py"))
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def outcome(namespace):
+    """Every tensor and parameter that a program left behind, with its gradient."""
+    tensors = {}
+    for name, value in namespace.items():
+        if isinstance(value, torch.Tensor):
+            tensors[name] = value
+        elif isinstance(value, nn.Module):
+            tensors |= {f"{name}.{path}": p for path, p in value.named_parameters()}
+    grads = {f"{name}.grad": t.grad for name, t in tensors.items() if t.is_leaf}
+    return tensors | grads | {"random state": torch.get_rng_state()}
+
+
+@pytest.mark.parametrize("program", FAULTY, ids=lambda path: path.stem)
+def test_the_only_finding_names_the_kind_and_the_line(program, tmp_path, capsys):
+    text = program.read_text()
+    causes = [number for number, line in enumerate(text.splitlines(), 1) if line.endswith(MARK)]
+    script, report = tmp_path / "train.py", tmp_path / "report.json"
+    script.write_text(text.replace(MARK, ""))
+
+    assert run_script(script, [], report) == 1
+
+    (finding,) = json.loads(report.read_text())
+    assert finding["kind"] == program.name.partition("__")[0]
+    assert finding["file"] == str(script)
+    assert finding["line"] in causes
+    assert "could not follow" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("program", TWINS, ids=lambda path: path.stem)
+def test_a_repaired_twin_gets_no_finding(program, capsys):
+    assert run_script(program, [], None) == 0
+    assert capsys.readouterr().out.endswith("explain: no autograd fault found\n")
+
+
+@pytest.mark.parametrize("program", CORRECT, ids=lambda path: path.stem)
+def test_a_correct_program_gets_no_finding_and_the_same_results(program):
+    with explain() as report:
+        watched = outcome(runpy.run_path(str(program), run_name="__main__"))
+    plain = outcome(runpy.run_path(str(program), run_name="__main__"))
+
+    assert (report.findings, report.gaps) == ([], [])
+    torch.testing.assert_close(watched, plain, rtol=0, atol=0)
+
+
+def test_every_faulty_program_has_a_twin_and_every_kind_has_several():
+    assert {path.with_suffix(".fixed.py") for path in FAULTY} == set(TWINS)
+    kinds = [path.name.partition("__")[0] for path in FAULTY]
+    assert len(set(kinds)) == 8
+    assert min(map(kinds.count, kinds)) >= 5

@@ -1,0 +1,77 @@
+import json
+import sys
+
+import pytest
+
+from gradschool.explainer.script import run_script
+
+NAN = "import torch\ntorch.zeros(1, requires_grad=True).sqrt().backward()\n"
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(text, *args):
+        script, report = tmp_path / "train.py", tmp_path / "report.json"
+        script.write_text(text)
+        return run_script(script, args, report), json.loads(report.read_text())
+
+    return run
+
+
+def test_the_script_runs_as_python_would_run_it(run, tmp_path, capsys):
+    (tmp_path / "beside_the_script.py").write_text("VALUE = 7")
+    before = sys.argv, list(sys.path), sys.modules["__main__"]
+    text = (
+        "import pickle, sys, beside_the_script\n"
+        "class Config: pass\n"
+        "pickle.dumps(Config())\n"
+        "print(__name__, sys.argv[1:], beside_the_script.VALUE, __file__)\n"
+    )
+    assert run(text, "--lr", "3") == (0, [])
+    assert f"__main__ ['--lr', '3'] 7 {tmp_path / 'train.py'}\n" in capsys.readouterr().out
+    assert (sys.argv, sys.path, sys.modules["__main__"]) == before
+
+
+@pytest.mark.parametrize(("code", "status"), [("", 0), ("0", 0), ("3", 1), ("'bad flag'", 1)])
+def test_sys_exit(run, code, status):
+    assert run(f"import sys\nsys.exit({code})") == (status, [])
+
+
+def test_a_finding_fails_the_run_and_has_the_documented_fields(run):
+    status, (finding,) = run(NAN + "raise SystemExit(0)")
+    assert status == 1
+    assert list(finding) == ["kind", "file", "line", "message", "fix", "related"]
+    assert (finding["kind"], finding["line"]) == ("nan-grad", 2)
+
+
+def test_an_unrelated_error_shows_the_scripts_traceback_and_keeps_the_findings(run, capsys):
+    status, findings = run(NAN + "{}['key']")
+    assert (status, len(findings)) == (1, 1)
+    shown = capsys.readouterr().err
+    assert 'train.py", line 3, in <module>' in shown
+    assert "KeyError: 'key'" in shown
+    assert "explainer" not in shown
+
+
+def test_a_syntax_error(run, capsys):
+    assert run("x = (") == (1, [])
+    assert "SyntaxError" in capsys.readouterr().err
+
+
+def test_a_cause_in_an_imported_module(run, tmp_path):
+    (tmp_path / "rooted_loss.py").write_text("def loss(x):\n    return x.sqrt()\n")
+    text = "import torch, rooted_loss\nrooted_loss.loss(torch.zeros(1).requires_grad_()).backward()"
+    _, (finding,) = run(text)
+    assert (finding["file"], finding["line"]) == (str(tmp_path / "rooted_loss.py"), 2)
+    assert [list(related) for related in finding["related"]] == [["file", "line", "note"]]
+
+
+def test_bad_paths_are_named_before_anything_runs(tmp_path, capsys):
+    script = tmp_path / "train.py"
+    assert run_script(script, [], None) == 2
+    script.write_text("print('ran')")
+    assert run_script(script, [], tmp_path / "absent" / "report.json") == 2
+    assert run_script(script, [], script) == 2
+    out, err = capsys.readouterr()
+    assert (out, script.read_text()) == ("", "print('ran')")
+    assert all(cause in err for cause in ("cannot read", "cannot write", "would overwrite"))
