@@ -17,6 +17,7 @@ from gradschool_grader.checks.cuda_answers import (
     most_for_one_thread,
     sequences,
     through_scan_rows,
+    writes_behind,
 )
 from gradschool_grader.checks.cuda_memory import KernelFault
 from gradschool_grader.checks.cuda_watcher import Watcher
@@ -192,6 +193,11 @@ def _both_passes(Scan: Any, a: Tensor, b: Tensor, upstream: Tensor, note: str) -
     if len(a) > 0:
         through_scan_rows(watcher.launches[:forward], "Forward")
         through_scan_rows(watcher.launches[forward:], "Backward")
+        expect.that(
+            writes_behind(watcher.launches[:forward], h.detach()),
+            "The result is not what the kernel wrote.",
+            "Return the tensor that scan_rows filled.",
+        )
     for launch in watcher.launches:
         expect.that(
             launch.stream is watcher.stream,

@@ -48,7 +48,7 @@ def thread_for_each_element(factor_gradient: Callable[..., Any]) -> None:
         )
         expect.values(
             result,
-            g * torch.nn.functional.pad(h, (1, -1)),
+            torch.nn.functional.pad(g[:, 1:] * h[:, :-1], (1, 0)),
             why="Element [s, t] is g[s, t] * h[s, t - 1], and zero where t is 0.",
             mistakes={"At t = 0, index -1 wraps round to the last step.": g * h.roll(1, 1)},
         )
