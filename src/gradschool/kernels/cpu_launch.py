@@ -25,7 +25,6 @@ _PIECES_PER_THREAD = 8
 # Below this, changing the floating-point mode would be a noticeable part of the call.
 _FLUSH_NANOSECONDS = 10_000
 
-
 # Never fastmath=True, which lets the compiler assume that NaN and inf do not occur.
 OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract"}}
 
@@ -55,7 +54,16 @@ def as_array(tensor: torch.Tensor) -> Array:
         array = tensor.numpy()
     except RuntimeError:  # Rare and slower: a lazily negated tensor, or grad mode left on.
         array = tensor.numpy(force=True)
-    return array if array.flags.c_contiguous else array.copy()
+    return array if array.flags.c_contiguous else tensor.contiguous().numpy(force=True)
+
+
+def as_upstream(grad: torch.Tensor) -> Array:
+    """As `as_array`, but just one sample if all are the same memory, as they are after `sum()`.
+
+    Copying out the rest would add half to the time of a backward pass. Sample s is at
+    `min(s, len(grad) - 1)`.
+    """
+    return as_array(grad[:1] if grad.stride(0) == 0 else grad)
 
 
 def launch(loop: Callable[..., None], batch: int, nanoseconds: float, *args: Any) -> None:
@@ -74,10 +82,9 @@ def launch(loop: Callable[..., None], batch: int, nanoseconds: float, *args: Any
             for start, stop in pieces:
                 loop(start, stop, *args)
 
-    if threads == 1:
-        drain()
-    else:
+    if threads > 1:
         run_on_threads(drain, threads)
+    drain()  # All of the work on one thread, and otherwise whatever an interrupt left undone.
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor, from_numpy
 
 from gradschool.kernels.chain.matrix import load, store, total
-from gradschool.kernels.cpu_launch import Array, as_array, inline, jit, launch
+from gradschool.kernels.cpu_launch import Array, as_array, as_upstream, inline, jit, launch
 
 
 def forward(theta: Tensor, axes: Tensor, offsets: Tensor) -> Tensor:
@@ -22,7 +22,7 @@ def backward(theta: Tensor, axes: Tensor, offsets: Tensor, frames: Tensor, grad:
     k, terms = _constants(as_array(axes), as_array(offsets))
     transposed = terms.swapaxes(-1, -2).copy()
     grad_theta = np.empty_like(sin)
-    inputs = sin, cos, k, transposed, as_array(frames), as_array(grad)
+    inputs = sin, cos, k, transposed, as_array(frames), as_upstream(grad)
     launch(_backward, batch, 12 * joints, *inputs, grad_theta)
     return from_numpy(grad_theta)
 
@@ -59,12 +59,13 @@ def _backward(
     joints = sin.shape[1]
     # The samples go backwards too: the processor can prefetch only in a steady direction.
     for s in range(stop - 1, start - 1, -1):
-        g = load(grad, s * joints + joints - 1)
+        upstream = min(s, len(grad) - 1) * joints
+        g = load(grad, upstream + joints - 1)
         for j in range(joints - 1, -1, -1):
-            here = s * joints + j
-            grad_theta[s, j] = total(g * (load(frames, here) @ load(k, j)))
+            grad_theta[s, j] = total(g * (load(frames, s * joints + j) @ load(k, j)))
             if j:
-                g = load(grad, here - 1) + g @ _link(transposed, j, sin[s, j], cos[s, j])
+                carried = g @ _link(transposed, j, sin[s, j], cos[s, j])
+                g = load(grad, upstream + j - 1) + carried
 
 
 @inline

@@ -43,6 +43,9 @@ def _sweeps(start: int, stop: int, cost: Array, gamma: float, value: Array, out:
     r = np.empty((3, n + 1 + _LANES), cost.dtype)
     flows = np.empty((3, 3, n + 1 + _LANES), cost.dtype)
     for s in range(start, stop):
+        if _has_nan(cost[s]):
+            value[s] = out[s : s + 1] = np.nan
+            continue
         value[s] = _sweep_forward(cost[s], gamma, r, weights, keep)
         if keep:
             _sweep_back(weights, flows, r[0], out[s])
@@ -53,8 +56,8 @@ def _sweep_forward(cost: Array, gamma: float, r: Array, weights: Array, keep: bo
     """Slot `i + 1` of a buffer in `r` holds R for row i, and slot 0 is the border."""
     n, m = cost.shape
     real = cost.dtype.type
-    unit = real(gamma * math.log(2))  # The series work in base 2.
-    scale = real(-1 / (gamma * math.log(2)))
+    unit = real(gamma * math.log(2))  # The polynomials work in base 2.
+    scale = real(1 / (gamma * math.log(2)))
     r[:] = np.inf
     r[0, 0] = 0
     done = 0
@@ -67,10 +70,11 @@ def _sweep_forward(cost: Array, gamma: float, r: Array, weights: Array, keep: bo
         for k in range(padded):
             above, i, cell = index(top + k), index(top + k + 1), index(done + k)
             up, left, corner = r[old, above], r[old, i], r[older, above]
-            low, pivot = _lowest(up, left, corner)
-            weights[_UP, cell] = exp2(abs(up - pivot) * scale)
-            weights[_LEFT, cell] = exp2(abs(left - pivot) * scale)
-            weights[_CORNER, cell] = exp2(abs(corner - pivot) * scale)
+            low = _least(corner, _least(up, left))
+            # Where low is infinite a gap may be NaN, for which exp2 gives the right weight, 0.
+            weights[_UP, cell] = exp2((low - up) * scale)
+            weights[_LEFT, cell] = exp2((low - left) * scale)
+            weights[_CORNER, cell] = exp2((low - corner) * scale)
             r[new, i] += low
         for k in range(padded):
             r[new, index(top + k + 1)] -= unit * log2(_total(weights, index(done + k)))
@@ -114,18 +118,24 @@ def _extent(d: int, n: int, m: int) -> tuple[int, int, int]:
 
 
 @inline
-def _lowest(a: float, b: float, c: float) -> tuple[float, float]:
-    """The minimum, and the same kept finite, so that inf gives weights of 0 and not NaN."""
-    low = a if a < b else b
-    low = c if c < low else low
-    largest = np.finfo(low).max
-    pivot = low if low < largest else largest
-    return low, pivot if pivot > -largest else -largest
+def _has_nan(cost: Array) -> bool:
+    """The sweeps would drop a NaN. This pass in order also fills the cache for them."""
+    found = False
+    for i in range(cost.shape[0]):
+        for j in range(cost.shape[1]):
+            found |= np.isnan(cost[i, j])
+    return found
+
+
+@inline
+def _least(a: float, b: float) -> float:
+    """One instruction. `min` takes several, to be careful about NaN."""
+    return a if a < b else b
 
 
 @inline
 def _total(weights: Array, cell: int) -> float:
-    """The sum of a cell's weights, or 1 if it has none. Written so that a NaN stays one."""
+    """The sum of a cell's weights, or 1 if it has none."""
     total = weights[_UP, cell] + weights[_LEFT, cell] + weights[_CORNER, cell]
     one = weights.dtype.type(1)
     return one if total < one else total

@@ -1,19 +1,22 @@
-"""exp and log as short series, for the narrow ranges that softmin needs.
+"""exp and log as short polynomials, for the narrow ranges that softmin needs.
 
 A call to the C library stops a loop from using SIMD; additions and multiplications do not. Each
-series has the terms that its dtype needs to be right to the last digit or two.
+polynomial has the degree that its dtype needs to be right to within a few units in the last place.
 """
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba.extending import overload
+from numpy.polynomial import Chebyshev, Polynomial
 
-from gradschool.kernels.cpu_launch import OPTIONS
+from gradschool.kernels.cpu_launch import OPTIONS, inline
 
 
 def exp2(x: float) -> float:
-    """`2 ** x` for x <= 0. When compiled, a result below the smallest normal number is 0."""
+    """`2 ** x` for x <= 0. When compiled, it gives 0 for NaN and in place of a subnormal."""
     return 2**x
 
 
@@ -24,40 +27,48 @@ def log2(x: float) -> float:
 
 @overload(exp2, jit_options=OPTIONS)
 def _exp2(x):  # type: ignore[no-untyped-def]
-    real, integer, terms = (
-        (np.float32, np.int32, 7) if x.bitwidth == 32 else (np.float64, np.int64, 13)
-    )
-    taylor = tuple(real(math.log(2) ** k / math.factorial(k)) for k in reversed(range(terms)))
+    single = x.bitwidth == 32
+    real, integer = (np.float32, np.int32) if single else (np.float64, np.int64)
+    # The range is a little lopsided, to keep the sample points off f = 0.
+    slope = _fit(lambda f: np.expm1(f * math.log(2)) / f, -0.5, 0.501, 4 if single else 10, real)
     digits, bias = np.finfo(real).nmant, np.finfo(real).maxexp - 1
     # Adding this rounds x to a whole number, and leaves that plus the bias in the lowest bits.
     rounder, lowest = real(1.5 * 2**digits + bias), real(-bias)
 
     def compiled(x):  # type: ignore[no-untyped-def]
-        x = lowest if x < lowest else x
+        x = x if x > lowest else lowest
         rounded = x + rounder
         fraction = x - (rounded - rounder)
         # Moved into the exponent field, those bits spell 2 ** whole, or 0 for the lowest x.
         power = integer(real(rounded).view(integer) << digits).view(real)
-        series = taylor[0]
-        for coefficient in taylor[1:]:
-            series = series * fraction + coefficient
-        return power * series
+        return power * (real(1) + fraction * _horner(slope, fraction))
 
     return compiled
 
 
 @overload(log2, jit_options=OPTIONS)
 def _log2(x):  # type: ignore[no-untyped-def]
-    real, terms = (np.float32, 5) if x.bitwidth == 32 else (np.float64, 11)
-    taylor = tuple(real(2 / math.log(2) / (2 * k + 1)) for k in reversed(range(terms)))
+    real, degree = (np.float32, 2) if x.bitwidth == 32 else (np.float64, 7)
+    slope = _fit(lambda s: 2 * np.arctanh(s**0.5) / s**0.5 / math.log(2), 0, 0.04, degree, real)
 
     def compiled(x):  # type: ignore[no-untyped-def]
         # log(x / nearest) = 2 * atanh(z), and |z| <= 0.2.
         nearest = real(2) if x > real(1.5) else real(1)
         z = (x - nearest) / (x + nearest)
-        series = taylor[0]
-        for coefficient in taylor[1:]:
-            series = series * (z * z) + coefficient
-        return z * series + (nearest - real(1))
+        return z * _horner(slope, z * z) + (nearest - real(1))
 
     return compiled
+
+
+def _fit(function: Callable[..., Any], low: float, high: float, degree: int, real: Any) -> tuple:
+    """Coefficients, highest first. A Taylor series would need a term or two more."""
+    polynomial = Chebyshev.interpolate(function, degree, [low, high]).convert(kind=Polynomial)
+    return tuple(real(coefficient) for coefficient in polynomial.coef[::-1])
+
+
+@inline
+def _horner(coefficients: tuple, x: float) -> float:
+    total = coefficients[0]
+    for coefficient in coefficients[1:]:
+        total = total * x + coefficient
+    return total

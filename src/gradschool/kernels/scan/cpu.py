@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor, from_numpy
 
-from gradschool.kernels.cpu_launch import Array, as_array, index, jit, launch
+from gradschool.kernels.cpu_launch import Array, as_array, as_upstream, index, jit, launch
 
 
 def forward(a: Tensor, b: Tensor, h0: Tensor) -> Tensor:
@@ -22,7 +22,7 @@ def backward(
     grad_a = np.empty((batch if needs_a else 0, steps), factors.dtype)
     grad_b = np.empty_like(factors)
     grad_h0 = np.empty(batch, factors.dtype)
-    inputs = factors, as_array(h0), as_array(h), as_array(grad)
+    inputs = factors, as_array(h0), as_array(h), as_upstream(grad)
     launch(_backward, batch, 2 * steps, *inputs, grad_a, grad_b, grad_h0)
     return from_numpy(grad_a), from_numpy(grad_b), from_numpy(grad_h0)
 
@@ -50,9 +50,10 @@ def _backward(
 ) -> None:
     last = a.shape[1] - 1
     for s in range(start, stop):
-        g = grad_b[s, last] = grad[s, last]
+        upstream = grad[min(s, len(grad) - 1)]
+        g = grad_b[s, last] = upstream[last]
         for t in range(last - 1, -1, -1):
-            g = grad_b[s, index(t)] = grad[s, index(t)] + a[s, index(t + 1)] * g
+            g = grad_b[s, index(t)] = upstream[index(t)] + a[s, index(t + 1)] * g
         grad_h0[s] = g * a[s, 0]
         # No step of this waits for another, so in a loop of its own it gets SIMD.
         if len(grad_a):
