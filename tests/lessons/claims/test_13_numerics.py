@@ -1,0 +1,38 @@
+"""What lesson 13 says about torch that none of its cells or checks shows."""
+
+import inspect
+
+import pytest
+import torch
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        lambda x: x.where(x > 0, 0),
+        lambda x: x.masked_fill(x < 0, 0),
+        lambda x: x.clamp(min=0),
+    ],
+)
+def test_a_selecting_node_discards_nan(select):
+    x = torch.tensor([-1.0, 4.0], requires_grad=True)
+    select(x).backward(torch.tensor([torch.nan, 1.0]))
+    assert x.grad.tolist() == [0, 1]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_anomaly_mode_names_the_first_node_that_returns_nan():
+    x = torch.tensor([0.0, 4.0], requires_grad=True)
+    with torch.autograd.detect_anomaly(), pytest.raises(RuntimeError, match="SqrtBackward0"):
+        (2 * x).sqrt().where(x > 0, 0).sum().backward()
+
+
+def test_gradcheck_fails_a_right_gradient_within_a_step_of_a_kink():
+    assert inspect.signature(torch.autograd.gradcheck).parameters["eps"].default == 1e-6
+    for at, passes in [(5e-7, False), (2e-6, True)]:
+        x = torch.tensor(at, dtype=torch.float64, requires_grad=True)
+        assert torch.autograd.gradcheck(torch.relu, x, raise_exception=False) == passes
+
+
+def test_a_small_angle_is_lost_in_its_float32_cosine():
+    assert torch.tensor(1e-4).cos() == 1
