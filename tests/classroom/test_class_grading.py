@@ -217,7 +217,7 @@ def test_cluster_gives_the_same_marks_when_a_worker_is_killed(course, monkeypatc
 
     hand_in_messy_work(course)
     store, killed = Records.store, []
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,

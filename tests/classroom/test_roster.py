@@ -13,6 +13,7 @@ STUDENTS = [
     Student("b2", "Bo", "Ng", "b@example.org"),
 ]
 HEADER, ROWS = CLEAN.split("\n", 1)
+FULL_NAMES = 'id,Name,email\n007,"Müller, Zoë",z@example.org\nb2,Bo Ng,b@example.org'
 
 SAVED = {
     "clean": CLEAN.encode(),
@@ -27,8 +28,9 @@ SAVED = {
     "title rows": f"sep=,\nAutumn class, group 2\n\n{CLEAN}".encode(),
     "padding": CLEAN.replace(",", " , ").replace("\n", ",,\n").encode(),
     "kept zeros": CLEAN.replace("007", '="007"').encode(),
+    "id as a decimal": CLEAN.replace("007", "007.0").encode(),
     "pasted twice": (CLEAN * 2).encode(),
-    "one name column": 'id,Name,email\n007,"Müller, Zoë",z@example.org\nb2,Bo Ng,b@example.org'.encode(),
+    "full names": FULL_NAMES.encode(),
 }
 
 

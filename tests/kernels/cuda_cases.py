@@ -272,7 +272,7 @@ def _why_no_compiler():
     if launch.SIMULATED:
         return "NUMBA_ENABLE_CUDASIM is set, and the simulator compiles nothing"
     if getattr(launch.cuda, "implementation", None) != "NVIDIA":
-        return "numba-cuda is not installed: pip install 'gradschool[cuda]'"
+        return "numba-cuda is not installed: install the cuda extra"
     try:
         launch.cuda.nvvm.NVVM()
     except Exception as error:

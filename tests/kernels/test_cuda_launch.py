@@ -34,7 +34,7 @@ def test_unusable_cuda_is_an_error_with_cause_and_cure(monkeypatch, driver_error
     monkeypatch.setattr(cuda_launch, "SIMULATED", False)
     monkeypatch.setattr(cuda_launch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(cuda_launch.cuda, "cuda_error", lambda: driver_error)
-    with pytest.raises(RuntimeError, match=rf"cannot use the GPU.*{cause}.*gradschool\[cuda\]"):
+    with pytest.raises(RuntimeError, match=rf"cannot use the GPU.*{cause}.*`cuda` extra"):
         launch_on_a_gpu()
 
 
@@ -46,5 +46,5 @@ def test_simulator_refuses_a_gpu_tensor(monkeypatch):
 
 def test_broken_numba_cuda_is_an_error_with_cause_and_cure(monkeypatch):
     monkeypatch.setitem(sys.modules, "numba.cuda", None)
-    with pytest.raises(RuntimeError, match=r"failed to import: .*numba.cuda.*gradschool\[cuda\]"):
+    with pytest.raises(RuntimeError, match=r"failed to import: .*numba.cuda.*`cuda` extra"):
         runpy.run_path(cuda_launch.__file__)

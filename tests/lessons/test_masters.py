@@ -1,6 +1,7 @@
 """Every master has the shape of a lesson, runs cleanly, and gives no solution away."""
 
 import re
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -11,7 +12,7 @@ from gradschool_grader.exercises.exercise import lesson_exercises
 from gradschool_grader.lessons.catalog import CHECKOUT, is_untouched
 from gradschool_grader.lessons.code import defined_names, same_code
 from gradschool_grader.lessons.notebook_file import read_notebook
-from lessons.recorded import EACH_LESSON, solution
+from lessons.recorded import EACH_LESSON, LESSONS, solution
 
 
 @EACH_LESSON
@@ -89,3 +90,10 @@ def test_runs_top_to_bottom(lesson, folder, tmp_path, monkeypatch):
         assert NO_WARNING not in output.get("text", ""), cell.id
     kinds = [output.get("data", {}) for _, output in outputs]
     assert sum("image/svg+xml" in data or "image/png" in data for data in kinds) >= 2
+
+
+def test_ids_and_numbers_are_for_ever():
+    """Stored notebooks and gradebooks refer to them. Add lines to ids.txt; never change one."""
+    listed = Path(__file__).with_name("ids.txt").read_text("utf-8").splitlines()
+    now = [f"{x.name} {q.number} {q.id}" for x in LESSONS for q in x.questions]
+    assert sorted(now) == sorted(listed)

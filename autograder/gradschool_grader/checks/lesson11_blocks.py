@@ -24,7 +24,6 @@ from gradschool_grader.checks.cuda_watcher import Watcher
 from gradschool_grader.cuda_device import watching
 from gradschool_grader.exercises import expect
 from gradschool_grader.exercises.exercise import exercise
-from gradschool_grader.exercises.failure import Failure
 
 THREADS, TILE = 32, 64  # As in the lesson.
 
@@ -76,11 +75,7 @@ def safe_or_not(verdict: object) -> None:
         "cuda.atomic.add(y, 0, tile[me]); x[i] = y[0]": "The additions are safe from each other, "
         "but the plain read comes while other threads are still adding.",
     }
-    try:
-        expect.predictions(verdict, observe, cases, choices)
-    except Failure as failure:
-        failure.what = failure.what.replace("torch", "`watch`")
-        raise
+    expect.predictions(verdict, observe, cases, choices, judge="`watch`")
 
 
 @exercise(

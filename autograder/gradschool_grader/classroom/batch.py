@@ -1,10 +1,9 @@
 """Grade a class. Each result is stored as it arrives, so an interrupted run loses nothing."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 from nbformat import v4
 from nbgrader.api import Gradebook
@@ -26,7 +25,9 @@ class Entry:
     key: str
 
 
-Pool = Callable[[Iterable[tuple[Entry, Task | Result]]], Any]
+Pool = Callable[
+    [Iterable[tuple[Entry, Task | Result]]], Generator[tuple[Entry, Result], None, None]
+]
 
 
 def entry(course: Course, student: str, lesson: Lesson, rules: str) -> Entry:

@@ -57,20 +57,18 @@ class Course:
 
     @classmethod
     def find(cls, start: Path | None = None) -> "Course":
-        here = (start or Path.cwd()).resolve()
-        for root in (here, *here.parents):
-            if (root / exchange.CONFIG_FILE).is_file() and (root / "source").is_dir():
-                config = exchange.load_config(root)
-                moved = [*_LAYOUT, *(f"{stage}_directory" for stage in _STAGES)]
-                if changed := [name for name in moved if name in config.CourseDirectory]:
-                    raise CourseError(
-                        f"`gradschool class` needs nbgrader's standard layout, and "
-                        f"CourseDirectory.{changed[0]} is set."
-                    )
-                return cls(root, config)
-        raise CourseError(
-            "There is no class here. Go to yours, or make one with `gradschool class init DIR`."
-        )
+        if (root := exchange.class_root((start or Path.cwd()).resolve())) is None:
+            raise CourseError(
+                "There is no class here. Go to yours, or make one with `gradschool class init DIR`."
+            )
+        config = exchange.load_config(root)
+        moved = [*_LAYOUT, *(f"{stage}_directory" for stage in _STAGES)]
+        if changed := [name for name in moved if name in config.CourseDirectory]:
+            raise CourseError(
+                "`gradschool class` needs nbgrader's standard layout, and "
+                f"CourseDirectory.{changed[0]} is set."
+            )
+        return cls(root, config)
 
     @property
     def records(self) -> Records:

@@ -35,6 +35,14 @@ def load_config(folder: Path) -> Config:
     return config
 
 
+def class_root(start: Path) -> Path | None:
+    """The instructor's folder that `start` lies in: one with settings and masters."""
+    folders = (start, *start.parents)
+    return next(
+        (f for f in folders if (f / CONFIG_FILE).is_file() and (f / "source").is_dir()), None
+    )
+
+
 def root(config: Config) -> Path:
     return Path(config.Exchange.get("root", _DEFAULT_ROOT))
 

@@ -7,7 +7,7 @@ they finish, so memory does not grow with the class.
 import atexit
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,7 +39,7 @@ class Conditions:
 
 def on_this_machine(
     tasks: Iterable[tuple[Label, Task | Result]], conditions: Conditions, jobs: int
-) -> Iterator[tuple[Label, Result]]:
+) -> Generator[tuple[Label, Result], None, None]:
     workers = [conditions.worker() for _ in range(jobs)]
     idle: queue.LifoQueue[Worker] = queue.LifoQueue()
     for worker in workers:
@@ -66,7 +66,7 @@ def on_a_cluster(
     conditions: Conditions,
     address: str,
     say: Callable[[str], None],
-) -> Iterator[tuple[Label, Result]]:
+) -> Generator[tuple[Label, Result], None, None]:
     """Workers need gradschool and no shared disk. Dask reruns the tasks of a worker that dies."""
     try:
         from distributed import Client

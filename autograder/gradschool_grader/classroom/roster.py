@@ -123,9 +123,9 @@ def _columns(header: list[str]) -> dict[str, int]:
 
 
 def _clean(cell: str) -> str:
-    text = re.sub(r"[\u200b-\u200f\ufeff\x00\x1a]", "", unicodedata.normalize("NFC", cell))
-    # ="007" is how a spreadsheet is told to keep leading zeros.
-    return re.sub(r'^="(.*)"$', r"\1", " ".join(text.split()))
+    text = re.sub(r"[\u200b\u200e\u200f\ufeff\x00\x1a]", "", unicodedata.normalize("NFC", cell))
+    # ="007" is how a spreadsheet keeps leading zeros, and 12.0 is an id that it took for a number.
+    return re.sub(r'^="(.*)"$|^(\d+)[.,]00?$', r"\1\2", " ".join(text.split()))
 
 
 def _student(values: dict[str, str], where: str) -> Student:

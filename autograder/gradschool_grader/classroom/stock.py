@@ -14,7 +14,8 @@ from gradschool_grader.classroom.pools import Conditions, grade_in_thread
 from gradschool_grader.classroom.submission import grader_version, prepare_submission, rules_key
 from gradschool_grader.errors import CourseError
 from gradschool_grader.grading.feedback import write_feedback
-from gradschool_grader.grading.gradebook import put_scripts_on_path, register
+from gradschool_grader.grading.gradebook import register
+from gradschool_grader.learner.lab import put_scripts_on_path
 from gradschool_grader.lessons.catalog import Lesson, find_lesson
 from gradschool_grader.lessons.release import GENERATE_STEPS
 

@@ -40,6 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # nbformat imports jsonschema, which spends seconds building this optional parser of web
+    # addresses if it can find it. No notebook's schema uses it.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     words = list(sys.argv[1:] if argv is None else argv)
     # What follows `lab`, or `--` after `explain`, belongs to another program.
     split = len(words)

@@ -4,6 +4,7 @@ from argparse import Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
+from gradschool_grader.classroom.exchange import class_root
 from gradschool_grader.cli.options import Commands, add_limits, command, limits
 from gradschool_grader.errors import CourseError
 from gradschool_grader.grading.answers import identify
@@ -49,7 +50,7 @@ def init(arguments: Namespace) -> None:
 
 
 def lab(arguments: Namespace) -> int:
-    """Open JupyterLab on the index of the lessons.
+    """Open JupyterLab on the index of the lessons or, inside a class, on that class.
 
     Any options are passed on to JupyterLab, such as --no-browser or --port=8890.
     """
@@ -57,6 +58,9 @@ def lab(arguments: Namespace) -> int:
         raise CourseError(
             "This command needs JupyterLab: install gradschool with its extra, [course]."
         )
+    if (here := class_root(Path.cwd())) is not None:
+        print(f"Opening the class in {here}. Formgrader is in the Nbgrader menu.")
+        return run_lab(here, None, arguments.passed_on)
     workspace = Workspace.find()
     _refresh(workspace)
     print(f"Opening {workspace.root}")

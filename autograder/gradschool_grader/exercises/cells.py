@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from gradschool_grader.errors import CourseError
 from gradschool_grader.exercises.exercise import find_exercise
+from gradschool_grader.showing import show
 
 if TYPE_CHECKING:
     from gradschool_grader.exercises.running import Verdict
@@ -46,8 +47,6 @@ def check(number: str) -> None:
 
 def hint(number: str, step: int | None = None) -> None:
     """Show the hints to an exercise: one more each call, or up to `step` (1 to 3)."""
-    from IPython.display import display
-
     hints = find_exercise(number).hints
     if step is None:
         step = _hints_shown[number] = min(_hints_shown[number] + 1, len(hints))
@@ -57,7 +56,7 @@ def hint(number: str, step: int | None = None) -> None:
     if step < len(hints):
         parts.append("Run this again for the next one.")
     text = "\n\n".join(parts)
-    display({"text/markdown": text, "text/plain": text}, raw=True)
+    show(text, markdown=text)
 
 
 @contextmanager

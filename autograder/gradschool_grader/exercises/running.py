@@ -49,7 +49,7 @@ class Verdict:
             for line in body
             if line
         ]
-        return "\n".join([f"{number} {self.exercise.title}: {self.status}", *lines])
+        return "\n".join([f"{number} {self.exercise.title.rstrip('?')}: {self.status}", *lines])
 
 
 def run_check(exercise: Exercise, namespace: Mapping[str, object], seed: int = 0) -> Verdict:

@@ -2,13 +2,16 @@
 
 import json
 import os
-import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from nbgrader.api import Comment, Grade, Gradebook, MissingEntry, SubmittedNotebook
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from nbgrader.api import Base, Comment, Grade, Gradebook, MissingEntry, SubmittedNotebook
+from nbgrader.dbutil import ALEMBIC_DIR
+from sqlalchemy import create_engine
 from sqlalchemy.exc import DatabaseError
 
 from gradschool_grader.errors import CourseError
@@ -17,27 +20,27 @@ from gradschool_grader.lessons.catalog import Lesson
 from gradschool_grader.lessons.release import checksums
 
 
-def put_scripts_on_path() -> None:
-    """nbgrader runs `alembic` by name, which fails in an environment that is not activated."""
-    scripts = sysconfig.get_path("scripts")
-    if os.environ.get("PATH", "").split(os.pathsep)[0] != scripts:
-        os.environ["PATH"] = os.pathsep.join([scripts, os.environ.get("PATH", os.defpath)])
-
-
 @contextmanager
 def open_gradebook(path: Path, course_id: str) -> Iterator[Gradebook]:
-    put_scripts_on_path()
     try:
         if not path.exists():
-            # Made aside, as nbgrader never completes a gradebook whose making was interrupted.
-            draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            Gradebook(f"sqlite:///{draft}", course_id).close()
-            draft.replace(path)
+            _create(path)
         with Gradebook(f"sqlite:///{path}", course_id) as gradebook:
             yield gradebook
     except DatabaseError as error:
         raise CourseError(f"The gradebook {path} cannot be used: {error.orig}.") from error
+
+
+def _create(path: Path) -> None:
+    """What nbgrader does, but in one step that no interruption can halve, and with no subprocess."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    engine = create_engine(f"sqlite:///{draft}")
+    with engine.begin() as connection:
+        Base.metadata.create_all(connection)
+        MigrationContext.configure(connection).stamp(ScriptDirectory(ALEMBIC_DIR), "head")
+    engine.dispose()
+    draft.replace(path)
 
 
 def register(gradebook: Gradebook, lesson: Lesson) -> None:
@@ -85,7 +88,8 @@ def record(
         submission = gradebook.find_submission(lesson.name, student)
     except MissingEntry:
         gradebook.update_or_create_student(student)
-        submission = gradebook.add_submission(lesson.name, student)
+        with gradebook.db.no_autoflush:  # or SQLAlchemy warns about nbgrader's half-made rows
+            submission = gradebook.add_submission(lesson.name, student)
     master = gradebook.find_notebook(lesson.path.stem, lesson.name)
     notebook = next((n for n in submission.notebooks if n.notebook_id == master.id), None)
     if notebook is None:

@@ -20,7 +20,7 @@ def result_text(result: Result) -> str:
         score = "-" if mark.score is None else plain(mark.score)
         row = f"  {score!s:>2} / {plain(mark.max_score)!s:<2} {mark.title}"
         if mark.message == NOT_ATTEMPTED:
-            lines.append(f"{row}: not attempted yet")
+            lines.append(f"{row} (not attempted yet)")
         else:
             lines += [row, *(f"{'':12}{line}" for line in mark.explanation.splitlines())]
     return printable("\n".join(lines))

@@ -26,7 +26,8 @@ class Mark:
     def explanation(self) -> str:
         """The message for a place that shows the title already."""
         lines = [] if self.message == NOT_ATTEMPTED else self.message.splitlines()
-        return dedent("\n".join(line for line in lines if line != f"{self.title}: not yet"))
+        heading = f"{self.title.rstrip('?')}: not yet"
+        return dedent("\n".join(line for line in lines if line != heading))
 
 
 @dataclass(frozen=True)

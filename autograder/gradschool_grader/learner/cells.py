@@ -14,6 +14,7 @@ from gradschool_grader.learner.unsaved import unsaved_exercises
 from gradschool_grader.learner.workspace import Workspace
 from gradschool_grader.lessons.catalog import Lesson, find_lesson
 from gradschool_grader.lessons.notebook_file import read_notebook
+from gradschool_grader.showing import show
 
 
 def progress() -> None:
@@ -25,7 +26,6 @@ def progress() -> None:
 def submit(lesson: str) -> None:
     """Grade this notebook as it was last saved, into your private gradebook. It saves nothing."""
     from IPython import get_ipython
-    from IPython.display import display
 
     if os.environ.get("NBGRADER_EXECUTION"):  # a grader is running this very notebook
         return
@@ -46,8 +46,7 @@ def submit(lesson: str) -> None:
             f"The file on disk is behind. You have run answers that are not saved in it: "
             f"{'; '.join(behind)}. Save the notebook, then run this cell again."
         )
-        marked = f'<div class="alert alert-warning">{html.escape(warning)}</div>'
-        display({"text/html": marked, "text/plain": warning}, raw=True)
+        show(warning, html=f'<div class="alert alert-warning">{html.escape(warning)}</div>')
     if not attempted(found, path):
         print(f"Nothing was submitted: {path.name}, saved {when}, has no answers in it yet.")
         return
@@ -60,11 +59,11 @@ def submit(lesson: str) -> None:
     if class_config(workspace) is not None:
         # A run of all cells must not hand in, perhaps after the deadline, without being meant.
         print(f"This was practice. To hand in to your class: gradschool submit {found.name}")
-    # JupyterLab opens only files under the folder that it was started in.
-    inside = workspace.root in path.parents
-    link = quote(Path(os.path.relpath(page, path.parent)).as_posix()) if inside else None
-    shown = {"text/markdown": f"[Open your feedback page]({link})"} if link else {}
-    display({"text/plain": f"Feedback: {page}", **shown}, raw=True)
+    link = ""
+    if workspace.root in path.parents:  # JupyterLab opens only files under its own folder
+        address = quote(Path(os.path.relpath(page, path.parent)).as_posix())
+        link = f"[Open your feedback page]({address})"
+    show(f"Feedback: {page}", markdown=link)
 
 
 def _this_notebook(lesson: Lesson) -> Path | None:

@@ -8,7 +8,7 @@ from gradschool_grader.errors import CourseError
 from gradschool_grader.grading.answers import Work, find_work
 from gradschool_grader.learner.workspace import Workspace
 from gradschool_grader.lessons.catalog import Lesson, data_files
-from gradschool_grader.lessons.index import INDEX, index_text
+from gradschool_grader.lessons.index import front_pages
 from gradschool_grader.lessons.notebook_file import parse_notebook, read_notebook, write_file
 
 
@@ -24,10 +24,10 @@ def refresh(workspace: Workspace, lessons: Sequence[Lesson]) -> list[Lesson]:
             _issue(workspace, lesson, Work({}, ()))
         elif workspace.issued_version(path) not in (None, lesson.version):
             behind.append(lesson)
-    text = index_text(lessons)
-    version = hashlib.sha256(text.encode()).hexdigest()[:16]
-    if _replaceable(workspace, INDEX, version):
-        workspace.issue(INDEX, text, version, parse_notebook(text.encode(), INDEX.name))
+    for path, text in front_pages(lessons).items():
+        version = hashlib.sha256(text.encode()).hexdigest()[:16]
+        if _replaceable(workspace, path, version):
+            workspace.issue(path, text, version, parse_notebook(text.encode(), path.name))
     return behind
 
 

@@ -9,6 +9,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 
+def put_scripts_on_path() -> None:
+    """nbgrader runs `alembic` by name, which fails in an environment that is not activated."""
+    scripts = sysconfig.get_path("scripts")
+    if os.environ.get("PATH", "").split(os.pathsep)[0] != scripts:
+        os.environ["PATH"] = os.pathsep.join([scripts, os.environ.get("PATH", os.defpath)])
+
+
 def lab_command(root: Path, page: Path | None, options: Sequence[str]) -> list[str]:
     """JupyterLab keeps its own defaults for the token and the address, unless `options` say."""
     defaults = {"--ServerApp.root_dir": f"={root}"}
@@ -24,14 +31,9 @@ def lab_command(root: Path, page: Path | None, options: Sequence[str]) -> list[s
 
 
 def run_lab(root: Path, page: Path | None, options: Sequence[str]) -> int:
-    environment = {
-        # Otherwise a `python3` kernel in the user's home, with no torch, could replace ours.
-        "JUPYTER_PREFER_ENV_PATH": "1",
-        **os.environ,
-        "PATH": os.pathsep.join(
-            [sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)]
-        ),
-    }
+    put_scripts_on_path()
+    # Otherwise a `python3` kernel in the user's home, with no torch, could replace ours.
+    environment = {"JUPYTER_PREFER_ENV_PATH": "1", **os.environ}
     command = lab_command(root, page, options)
     os.chdir(root)
     sys.stdout.flush()

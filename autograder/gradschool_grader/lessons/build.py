@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gradschool_grader.lessons.catalog import Lesson
-from gradschool_grader.lessons.index import INDEX, index_text
+from gradschool_grader.lessons.index import front_pages
 from gradschool_grader.lessons.notebook_file import unused_path, write_file
 from gradschool_grader.lessons.release import notebook_text, release
 
@@ -13,7 +13,7 @@ def stale_files(folder: Path, lessons: Sequence[Lesson]) -> dict[Path, str | Non
     """What each file that is out of date should hold: None for a lesson that has no master."""
     present = (path for path in sorted(folder.glob("*/*.ipynb")) if path.stem == path.parent.name)
     wanted: dict[Path, str | None] = {path.relative_to(folder): None for path in present}
-    wanted[INDEX] = index_text(lessons)
+    wanted |= front_pages(lessons)
     wanted |= {lesson.relative_path: notebook_text(release(lesson)) for lesson in lessons}
     return {path: text for path, text in wanted.items() if _text(folder / path) != text}
 

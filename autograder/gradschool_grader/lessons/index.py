@@ -1,4 +1,4 @@
-"""The notebook that JupyterLab opens on: a table of the lessons, and how to work through them."""
+"""The notebooks that are not lessons: the index that JupyterLab opens on, and the reference."""
 
 import json
 from collections.abc import Sequence
@@ -8,13 +8,15 @@ from urllib.parse import quote
 from gradschool_grader.lessons.catalog import Lesson
 
 INDEX = Path("index.ipynb")
+REFERENCE = Path("reference.ipynb")
 KERNEL = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
 
 _OPENING = """\
 # gradschool
 
 A course on PyTorch's real autograd. Each lesson opens with a program that misbehaves, and ends \
-with that program fixed and understood. Take them in order.
+with that program fixed and understood. Take them in order. \
+[Rules of autograd](reference.ipynb) is the whole course on one page, from symptom to fix.
 
 | Lesson | What it teaches | Exercises | Minutes |
 |:--|:--|--:|--:|
@@ -34,10 +36,16 @@ has three hints, given one at a time.
 """
 
 
-def index_text(lessons: Sequence[Lesson]) -> str:
+def front_pages(lessons: Sequence[Lesson]) -> dict[Path, str]:
+    """The text of each, by its path within `notebooks/` or a workspace."""
+    rules = Path(__file__).with_name("reference.md").read_text("utf-8").strip()
+    return {INDEX: _index(lessons), REFERENCE: _notebook([_cell("markdown", "rules", rules)])}
+
+
+def _index(lessons: Sequence[Lesson]) -> str:
     rows = [
-        f"| [{lesson.name.partition('-')[0]} {lesson.title}]"
-        f"({quote(lesson.name)}/{quote(lesson.name)}.ipynb) "
+        f"| [{_number(lesson)}{lesson.title}]"
+        f"({quote(lesson.relative_path.as_posix())}) "
         f"| {lesson.master.lesson.get('summary', '')} "
         f"| {len(lesson.questions)} | {lesson.master.lesson.get('minutes', '')} |"
         for lesson in lessons
@@ -48,6 +56,10 @@ def index_text(lessons: Sequence[Lesson]) -> str:
         _cell("markdown", "method", _METHOD),
         {**_cell("code", "progress", code), "execution_count": None, "outputs": []},
     ]
+    return _notebook(cells)
+
+
+def _notebook(cells: list[dict[str, object]]) -> str:
     notebook = {
         "cells": cells,
         "metadata": {"kernelspec": KERNEL},
@@ -55,6 +67,11 @@ def index_text(lessons: Sequence[Lesson]) -> str:
         "nbformat_minor": 5,
     }
     return json.dumps(notebook, indent=1, sort_keys=True, ensure_ascii=False) + "\n"
+
+
+def _number(lesson: Lesson) -> str:
+    number = lesson.name.partition("-")[0]
+    return f"{number} " if number.isdigit() else ""
 
 
 def _cell(kind: str, name: str, source: str) -> dict[str, object]:

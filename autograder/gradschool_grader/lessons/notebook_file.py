@@ -165,7 +165,8 @@ def _json_fault(text: str, error: json.JSONDecodeError) -> str:
         return "has unresolved merge conflicts (lines that start with <<<<<<<)."
     if not text.startswith(("{", "[")):
         return "is not a notebook: it is not JSON. Hand in the .ipynb file, not an export of it."
-    if error.pos >= len(text) - 5 or error.msg.startswith("Unterminated string"):
+    last_word = len(text) - (0 if text.endswith("}") else len("false"))
+    if error.pos >= last_word or error.msg.startswith("Unterminated string"):
         return "is truncated: its JSON stops part-way, as after an interrupted save or upload."
     return f"is damaged: its JSON is invalid at line {error.lineno} ({error.msg})."
 

@@ -22,7 +22,7 @@ import torch
 from torch import Tensor
 
 _ADVICE = (
-    "Install the `cuda` extra (pip install 'gradschool[cuda]'), move the tensors to the CPU, or "
+    "Install gradschool with its `cuda` extra, move the tensors to the CPU, or "
     "use gradschool.kernels.reference, which is plain torch."
 )
 

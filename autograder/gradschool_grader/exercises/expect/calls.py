@@ -76,7 +76,8 @@ def _brief(value: object) -> str:
         return f"<{' '.join(words)} {kind}{grad}>"
     if isinstance(value, list | tuple):
         parts = [*map(_brief, value[:3]), *(["..."] if len(value) > 3 else [])]
-        return f"[{', '.join(parts)}]" if isinstance(value, list) else f"({', '.join(parts)})"
+        inside = ", ".join(parts)
+        return f"[{inside}]" if isinstance(value, list) else f"({inside}{',' * (len(value) == 1)})"
     if isinstance(value, float):
         return f"{value:.4g}"
     if value is None or isinstance(value, int | str | slice | torch.dtype | torch.device):

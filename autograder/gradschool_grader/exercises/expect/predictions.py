@@ -35,6 +35,7 @@ def predictions(
     observe: Callable[[str], object],
     cases: Mapping[str, str],
     choices: Collection[object] = (),
+    judge: str = "torch",
 ) -> None:
     """`predicted[case]` is `observe(case)` for every case.
 
@@ -60,8 +61,8 @@ def predictions(
     if wrong := [case for case in cases if not _same(predicted[case], observed[case])]:
         case = wrong[0]
         fail(
-            f"{len(cases) - len(wrong)} of {len(cases)} predictions agree with torch.\n"
-            f"For `{case}` you said {show(predicted[case])}; torch says {show(observed[case])}.",
+            f"{len(cases) - len(wrong)} of {len(cases)} predictions agree with {judge}.\n"
+            f"For `{case}` you said {show(predicted[case])}; {judge} says {show(observed[case])}.",
             cases[case],
         )
 

@@ -1,0 +1,55 @@
+"""A learner's first minutes, in a real browser."""
+
+from playwright.sync_api import expect
+
+from lab_server import OpenNotebook, serving
+from submissions import FULL, gradschool
+
+WRONG = "def make_weights(r, c, dtype): return torch.randn(r, c, requires_grad=True) * 0.01"
+RIGHT = (
+    "def make_weights(r, c, dtype): return (torch.randn(r, c, dtype=dtype) / 100).requires_grad_()"
+)
+
+
+def test_open_a_lesson_see_a_graph_fail_pass_and_submit(page, tmp_path):
+    expect.set_options(timeout=120_000)
+    gradschool("init", home := tmp_path / "mon travail é")
+    # Autosave would save the answer before the test has seen the warning that it is unsaved.
+    settings = tmp_path / "jupyter/config/lab/user-settings/@jupyterlab/docmanager-extension"
+    settings.mkdir(parents=True)
+    (settings / "plugin.jupyterlab-settings").write_text('{"autosave": false}')
+    with serving(home, tmp_path / "jupyter") as (url, token):
+        page.goto(f"{url}?token={token}")
+        page.get_by_role("link", name="02 Leaves").click()
+        page.get_by_role("heading", name="02 Leaves").wait_for()
+        lesson = OpenNotebook(page, "02-leaves.ipynb")
+        lesson.run("import torch")
+
+        graph = lesson.run("xray(loss)").locator(".jp-RenderedSVG img")
+        assert graph.get_attribute("src").startswith("data:image/svg+xml")
+        assert "MulBackward0" in graph.get_attribute("src")
+        assert graph.evaluate("async image => (await image.decode(), image.naturalHeight)") > 100
+
+        lesson.run("def make_weights")
+        expect(lesson.run('check("2.3")')).to_contain_text("not attempted yet")
+        lesson.run("def make_weights", WRONG)
+        failure = lesson.run('check("2.3")')
+        expect(failure).to_contain_text("The scaling was recorded")
+        expect(failure).not_to_contain_text("Traceback")
+        expect(failure.locator(".jp-RenderedSVG img")).to_be_visible()
+        page.screenshot(path=tmp_path / "failure.png")
+        lesson.run("def make_weights", RIGHT)
+        expect(lesson.run('check("2.3")')).to_contain_text("2.3 Keep the leaf: passed")
+
+        unsaved = (home / "02-leaves/02-leaves.ipynb").read_bytes()
+        expect(lesson.run('submit("02-leaves")')).to_contain_text("The file on disk is behind")
+        page.screenshot(path=tmp_path / "behind.png")
+        assert (home / "02-leaves/02-leaves.ipynb").read_bytes() == unsaved
+        lesson.save()
+        marks = lesson.run('submit("02-leaves")')
+        expect(marks).to_contain_text(f"02-leaves: 1 / {FULL:g}")
+        expect(marks).not_to_contain_text("behind")
+        page.screenshot(path=tmp_path / "marks.png")
+        marks.get_by_role("link", name="Open your feedback page").click()
+        expect(page.frame_locator(".jp-HTMLViewer iframe").locator(".total")).to_contain_text("1 /")
+        page.screenshot(path=tmp_path / "feedback.png")
