@@ -13,7 +13,7 @@ import pytest
 import torch
 from torch import nn
 
-from gradschool import explain
+from gradschool import audit, explain
 from gradschool.explainer import session
 from gradschool.explainer.backward import Passes
 from gradschool.explainer.ledger import Ledger
@@ -96,6 +96,7 @@ def test_torch_is_left_as_it_was_found():
         torch.utils,
         nn.Module,
         nn.Parameter,
+        nn.ReLU,
         nn.MultiheadAttention,
         nn.TransformerEncoder,
         nn.TransformerEncoderLayer,
@@ -111,6 +112,8 @@ def test_torch_is_left_as_it_was_found():
         return (
             [dict(vars(owner)) for owner in owners],
             len(hooks._global_optimizer_pre_hooks) + len(hooks._global_optimizer_post_hooks),
+            len(nn.modules.module._global_module_registration_hooks),
+            len(nn.modules.module._global_parameter_registration_hooks),
             torch._C._len_torch_function_stack(),
             sys.gettrace(),
         )
@@ -297,6 +300,12 @@ def test_parameters_can_still_be_swapped():
         second.data.add_(2)
         torch.utils.swap_tensors(first, second)
     assert (first.tolist(), report.gaps) == ([2, 2], [])
+
+
+def test_what_audit_tries_out_is_not_the_programs_fault():
+    with explain() as report:
+        audit(torch.sqrt, torch.rand(3))
+    assert (report.findings, report.gaps) == ([], [])
 
 
 def test_code_with_no_source_still_gets_its_line():

@@ -41,7 +41,7 @@ class Escapes:
                     self.ledger.note(arg).cuts |= cuts  # from `from_numpy` or `torch.Tensor`
                     return cuts
             elif isinstance(arg, list | numpy.ndarray | numpy.floating) or (
-                isinstance(arg, float) and arg not in site.constants
+                isinstance(arg, float) and not any(arg is constant for constant in site.constants)
             ):
                 return cuts
         return 0

@@ -58,7 +58,11 @@ class Fingerprint:
             return False
         if (tensor.dtype, tensor.shape) != (self.layout[0], self.layout[2]):
             return True
-        if not tensor.is_floating_point() or not isinstance(now, bytes):
+        if (
+            not tensor.is_floating_point()
+            or not isinstance(now, bytes)
+            or len(now) != len(self.contents)
+        ):
             return True
         old, new = (
             torch.frombuffer(bytearray(data), dtype=tensor.dtype) for data in (self.contents, now)
@@ -78,12 +82,14 @@ def can_print(tensor: Tensor) -> bool:
 
 
 def _contents(tensor: Tensor) -> Any:
-    small = tensor.nbytes <= _SMALL
     if not tensor.is_contiguous():
         strides = tensor.stride()
+        tensor = tensor.detach()
+        if 0 in strides:  # expanded, perhaps to far more than would fit in memory
+            tensor = tensor[tuple(slice(None if stride else 1) for stride in strides)]
         order = sorted(range(len(strides)), key=strides.__getitem__, reverse=True)
-        tensor = tensor.detach().permute(order).contiguous()
-    if small:
+        tensor = tensor.permute(order).contiguous()
+    if tensor.nbytes <= _SMALL:
         tensor = tensor if tensor.is_cpu else tensor.detach().cpu()
         # Not through `.numpy()`, which would mark the storage as no longer resizable.
         return ctypes.string_at(tensor.data_ptr(), tensor.nbytes)

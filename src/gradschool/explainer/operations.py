@@ -13,12 +13,13 @@ from gradschool.explainer.calls import Call, tensors_in
 from gradschool.explainer.escapes import Escapes
 from gradschool.explainer.kinds import inplace, nonleaf
 from gradschool.explainer.kinds.cut import raised
+from gradschool.explainer.kinds.cut.stories import ACCIDENTS
 from gradschool.explainer.ledger import Ledger
 from gradschool.explainer.naming import build_spot
 from gradschool.explainer.records import Cut, How, Op
 from gradschool.explainer.roles import Role
 from gradschool.explainer.sites import Site, Spot
-from gradschool.graphs.internals import grad_fn, version
+from gradschool.graphs.internals import grad_fn, is_leaf, version
 
 _SAME_UPDATE = 4
 """How many lines after a read of `.grad` a write to a leaf may be, to count as the same update."""
@@ -119,23 +120,38 @@ class Operations:
     def _new_op(self, call: Call, tensor: Tensor, node: Any) -> Op:
         ledger = self.ledger
         op = ledger.adopt(node, call.site, call.spoken)
-        op.scalar = tensor.dim() == 0 or tensor.shape == (1,)
-        adds = call.spoken in roles.ADDITIVE or call.spoken == "stack"
-        scalars = op.scalar or (call.spoken == "stack" and tensor.shape == (len(call.tensors),))
-        if scalars and (adds or (call.spoken in roles.LINEAR and len(call.parents) == 1)):
-            live = inert = 0
+        op.scalar = tensor.numel() == 1
+        if self._keeps_terms(call, op, tensor):
+            op.cuts = op.inert = 0
             for parent in call.parents:
-                live, inert = live | parent.cuts, inert | parent.inert
-            if adds and call.parents:
-                inert |= call.cuts
-            else:
-                live |= call.cuts
-            op.cuts, op.inert = live, inert
-        else:
-            op.cuts |= call.cuts
+                op.cuts, op.inert = op.cuts | parent.cuts, op.inert | parent.inert
+            if call.cuts and self._adds_constant(call, op):
+                op.inert |= call.cuts
+                return op
+        op.cuts |= call.cuts
         if call.name in roles.STEPS:
             op.cuts |= ledger.cut("flat", call.site, call.name, op.sources).bit
         return op
+
+    def _keeps_terms(self, call: Call, op: Op, tensor: Tensor) -> bool:
+        """Whether the result is linear in terms of a loss: scalars, or one for each sample."""
+        if not call.parents or not (op.scalar or tensor.dim() == 1):
+            return False
+        joins = call.spoken in roles.ADDITIVE or call.spoken == "stack"
+        alone = len(call.parents) == 1 and call.sources == call.parents[0].sources
+        return joins or (call.spoken in roles.LINEAR and alone)
+
+    def _adds_constant(self, call: Call, op: Op) -> bool:
+        """Whether what was cut off joins as a term of its own, and is no baseline or estimator."""
+        if call.spoken == "stack":
+            return True
+        cuts = self.ledger.cuts_in(call.cuts)
+        if call.spoken not in roles.ADDITIVE or any(call.parents[0].clock in c.near for c in cuts):
+            return False
+        if call.spoken == "add" or all(cut.how in ACCIDENTS for cut in cuts):
+            return op.scalar or call.spoken == "add"
+        last = self.ledger.notes.get(id(call.tensors[-1]))
+        return op.scalar and not call.tensors[-1].requires_grad and not (last and last.alias)
 
     def _plain_result(self, call: Call, tensor: Tensor) -> None:
         note = self.ledger.note(tensor, call.site)
@@ -157,8 +173,7 @@ class Operations:
             cut.computed = bool(call.parents)
             cut.spent = cut.computed and all(parent.ran for parent in call.parents)
             if cut.how in ("detach", "data", "no-grad"):
-                near = (op for top in call.parents if top.scalar for op in (top, *top.parents))
-                cut.near = tuple(op.clock for op in near if op.scalar)
+                cut.near = tuple(op.clock for top in call.parents for op in (top, *top.parents))
             cuts |= cut.bit
         return cuts
 
@@ -218,6 +233,10 @@ class Operations:
         ledger = self.ledger
         base = tensor if tensor._base is None else tensor._base
         if (node := grad_fn(base)) is not None:
+            note = ledger.notes.get(id(base))
+            if note and note.alias and note.born and call.sources:
+                # In `out.data[i] = h` the history goes to a temporary, and `out` gets the numbers.
+                note.alias.cuts |= ledger.cut("data", note.born, "data", call.sources).bit
             if ledger.key not in node.metadata and (
                 base is not tensor or call.name == "__setitem__"
             ):
@@ -236,7 +255,7 @@ class Operations:
         notes += [note.alias for note in notes if note.alias is not None]
         own = 0
         for note in notes:
-            if (tensor := note()) is not None and tensor.requires_grad and tensor.is_leaf:
+            if (tensor := note()) is not None and tensor.requires_grad and is_leaf(tensor):
                 own |= ledger.leaf(tensor).bit
         cuts = self._cuts_of(call, call.sources & ~own, in_place=True)
         # An update is made of gradients, and of the leaf's own value. Neither is news.

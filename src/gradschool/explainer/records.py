@@ -135,7 +135,7 @@ class Cut:
     sources: int = 0
     clock: int = 0
     near: tuple[int, ...] = ()
-    """The clocks of the scalar operations that it last cut off."""
+    """The clocks of the operation that it last cut off, and of its parents."""
     computed: bool = False
     """What it last cut off was no leaf."""
     spent: bool = False

@@ -1,15 +1,21 @@
 """Watches what a `TorchFunctionMode` is not told about, by wrapping it until the block ends."""
 
+import inspect
 import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.compiler import is_compiling
+from torch.nn.modules.module import (
+    register_module_module_registration_hook,
+    register_module_parameter_registration_hook,
+)
 from torch.optim.optimizer import (
     Optimizer,
     register_optimizer_step_post_hook,
@@ -21,6 +27,7 @@ from gradschool.explainer.calls import Call, tensors_in
 from gradschool.explainer.kinds import nonleaf
 from gradschool.explainer.ledger import parameters_of
 from gradschool.explainer.roles import Role
+from gradschool.explainer.sites import inside_tool
 from gradschool.explainer.watcher import Watcher
 from gradschool.graphs.internals import version
 
@@ -39,8 +46,7 @@ class Seams:
         """Wrap everything, and leave on `stack` what puts it back."""
         wrapped: list[tuple[Any, str, Next]] = [
             (*internals.ENGINE, self.engine),
-            (nn.Module, "__init__", self.module_init),
-            (nn.Module, "__setattr__", self.module_setattr),
+            *((module, "__init__", self.module_init) for module in _modules_that_write()),
             (nn.Parameter, "__new__", self.new_leaf),
             (type(torch.autograd.Variable), "__call__", self.new_leaf),
             (internals.FUNCTION_BASE, "apply", self.function_apply),
@@ -55,8 +61,14 @@ class Seams:
         ]
         for owner, name, wrapper in wrapped:
             stack.enter_context(self._wrap(owner, name, wrapper))
-        stack.callback(register_optimizer_step_pre_hook(self._hook(self.before_step)).remove)
-        stack.callback(register_optimizer_step_post_hook(self._hook(self.after_step)).remove)
+        handles = (
+            register_optimizer_step_pre_hook(self._hook(self.before_step)),
+            register_optimizer_step_post_hook(self._hook(self.after_step)),
+            register_module_module_registration_hook(self._hook(self.registering)),
+            register_module_parameter_registration_hook(self._hook(self.registering)),
+        )
+        for handle in handles:
+            stack.callback(handle.remove)
 
     def _watching(self, name: str = "") -> bool:
         watcher = self.watcher
@@ -80,16 +92,19 @@ class Seams:
         if own is not _MISSING:
             replacement.__wrapped__ = original  # type: ignore[attr-defined]
         descriptor = {"apply": classmethod, "__new__": staticmethod}.get(name)
-        setattr(owner, name, descriptor(replacement) if descriptor else replacement)
+        installed = descriptor(replacement) if descriptor else replacement
+        setattr(owner, name, installed)
         try:
             yield
         finally:
-            delattr(owner, name) if own is _MISSING else setattr(owner, name, own)
+            # If the program has wrapped ours since, that must stay. Ours then only passes calls on.
+            if vars(owner).get(name) is installed:
+                delattr(owner, name) if own is _MISSING else setattr(owner, name, own)
 
     def _hook(self, work: Next) -> Next:
-        def hook(optimizer: Optimizer, args: tuple, kwargs: dict[str, Any]) -> None:
+        def hook(*args: Any) -> None:
             if not is_compiling() and self._watching():
-                self.guard(work, optimizer, (*args[1:], *kwargs.values()))
+                self.guard(work, *args)
 
         return hook
 
@@ -98,7 +113,10 @@ class Seams:
     def engine(self, original: Next, /, roots: Any, *args: Any, **kwargs: Any) -> Any:
         watcher, passes = self.watcher, self.watcher.passes
         options = internals.engine_arguments(args, kwargs)
-        if self.guard(lambda: passes.begin(watcher.here(), roots, options)) is None:
+        if (
+            inside_tool()
+            or self.guard(lambda: passes.begin(watcher.here(), roots, options)) is None
+        ):
             return original(roots, *args, **kwargs)
         # torch takes the mode off while it handles `backward`, but hooks and custom Functions
         # run the user's code in there.
@@ -165,17 +183,18 @@ class Seams:
 
     def _built(self, module: nn.Module) -> None:
         modules, key = self.ledger.modules, id(module)
-        modules[key] = weakref.ref(module, lambda _: modules.pop(key, None)), self.watcher.here()
+        if key not in modules:
+            modules[key] = (
+                weakref.ref(module, lambda _: modules.pop(key, None)),
+                self.watcher.here(),
+            )
 
-    def module_setattr(self, original: Next, module: nn.Module, name: str, value: Any, /) -> None:
-        if self.ledger.optimizers and isinstance(value, nn.Module | nn.Parameter):
-            self.guard(self._replacing, module, name, value)
-        original(module, name, value)
-
-    def _replacing(self, module: nn.Module, name: str, value: Any) -> None:
+    def registering(self, module: nn.Module, name: str, value: Any) -> None:
+        """A module is about to take a submodule or a parameter."""
+        self._built(module)
         state = vars(module)
-        old = state.get("_parameters", {}).get(name, state.get("_modules", {}).get(name))
-        if old is not None and old is not value:
+        old = state["_parameters"].get(name, state["_modules"].get(name))
+        if old is not None and old is not value and self.ledger.optimizers:
             self.watcher.passes.wiring.on_replace(old, self.watcher.here())
 
     def new_leaf(self, original: Next, cls: type, /, *args: Any, **kwargs: Any) -> Any:
@@ -253,23 +272,26 @@ class Seams:
         run = self.ledger.last_pass
         if run is not None and not run.stepped and isinstance(owner, Optimizer):
             self.guard(self.watcher.passes.wiring.on_zero_grad, owner, self.watcher.here())
-        removed = internals.remove_mode(self.watcher)
+        # Dropping gradients tells us nothing, but zeroing them is a write.
+        drops = all((*args, *kwargs.values()))
+        removed = drops and internals.remove_mode(self.watcher)
         try:
             return original(owner, *args, **kwargs)
         finally:
             if removed:
                 internals.push_mode(self.watcher)
 
-    def before_step(self, optimizer: Optimizer, closures: tuple) -> None:
+    def before_step(self, optimizer: Optimizer, args: tuple, kwargs: dict[str, Any]) -> None:
         """A stock step is some ten calls for each parameter, so look only at what it changed."""
         self.ledger.optimizers.add(optimizer)
         stock = type(optimizer).__module__.startswith("torch.optim")
         self._versions = [version(tensor) for tensor in parameters_of(optimizer)]
         self.watcher.operations.stepping = stock
-        if stock and not any(closures) and not self.watcher.passes.running:
+        has_closure = any(map(callable, (*args[1:], *kwargs.values())))
+        if stock and not has_closure and not self.watcher.passes.running:
             self._paused = internals.remove_mode(self.watcher) or self._paused
 
-    def after_step(self, optimizer: Optimizer, closures: tuple) -> None:
+    def after_step(self, optimizer: Optimizer, args: tuple, kwargs: dict[str, Any]) -> None:
         ledger, site = self.ledger, self.watcher.here()
         parameters = list(parameters_of(optimizer))
         self.watcher.operations.stepping = False
@@ -289,6 +311,21 @@ class Seams:
         if self._paused:
             self._paused = False
             internals.push_mode(self.watcher)
+
+
+@cache
+def _modules_that_write() -> list[type]:
+    """The stock modules that can write in place, for which a finding names the building line."""
+    inits = {
+        module: vars(module).get("__init__")
+        for module in vars(nn).values()
+        if isinstance(module, type)
+    }
+    return [
+        module
+        for module, init in inits.items()
+        if init and {"inplace", "max_norm"} & set(inspect.signature(init).parameters)
+    ]
 
 
 def _inherited(owner: Any, name: str) -> Next:

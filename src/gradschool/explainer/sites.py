@@ -1,5 +1,6 @@
 """Where in the user's code something happened."""
 
+import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ _LIBRARY_FOLDERS = tuple(
     )
     for separator in "/\\"
 )
+_TOOLS = tuple(str(Path(__file__).parent.parent / tool) for tool in ("auditor", "replayer"))
 _GENERATED = ("<frozen", "<eval_with_key", "<decorator-gen", "<__array_function__")
 _INSTALLED = {"site-packages", "dist-packages"}
 
@@ -103,6 +105,14 @@ class Site:
             if mine != theirs:
                 break
         return found
+
+
+def inside_tool() -> bool:
+    """Whether `audit` or `replay` is running. What they try out is no fault of the program's."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not frame.f_code.co_filename.startswith(_TOOLS):
+        frame = frame.f_back
+    return frame is not None
 
 
 def _relay(func: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:

@@ -65,6 +65,8 @@ class Statement:
                 return _container(func.value)
         if isinstance(node, ast.AugAssign) and isinstance(node.value, _DISPLAYS):
             return self.binds()[0]
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.ListComp | ast.DictComp):
+            return self.binds()[0]
         items = [target for target in self.targets() if isinstance(target, ast.Subscript)]
         return _container(items[0]) if items else None
 

@@ -19,7 +19,8 @@ from gradschool.explainer.kinds import nonleaf
 from gradschool.explainer.ledger import Ledger
 from gradschool.explainer.operations import Operations
 from gradschool.explainer.roles import Role
-from gradschool.explainer.sites import Site, Spot
+from gradschool.explainer.sites import Site, Spot, inside_tool
+from gradschool.graphs.internals import is_leaf
 
 _MOST_FUNCTIONS = 4096
 
@@ -55,7 +56,7 @@ class Watcher(TorchFunctionMode):
         role = kind[0]
         if role is Role.QUERY or not self.open or in_transform():
             return func(*args, **kwargs)
-        if role in _USERS_ONLY and not self.ledger.sites.is_users(sys._getframe(2).f_code):
+        if role in _USERS_ONLY and not self._on_users_behalf(sys._getframe(2), args[0]):
             return func(*args, **kwargs)
         if role is Role.GRAD_MODE:
             self.guard(self._switch, *args)
@@ -85,6 +86,13 @@ class Watcher(TorchFunctionMode):
 
     def here(self) -> Site:
         return self.ledger.sites.locate(sys._getframe(1))
+
+    def _on_users_behalf(self, caller: FrameType, tensor: Tensor) -> bool:
+        """torch reads `.grad` and takes storages for reasons of its own, all the time."""
+        code = caller.f_code
+        if self.ledger.sites.is_users(code):
+            return True
+        return code.co_filename.endswith("clip_grad.py") and not is_leaf(tensor)
 
     def _classify(self, func: Callable[..., Any]) -> tuple[Role, str, str]:
         if len(self._kinds) > _MOST_FUNCTIONS:
@@ -142,6 +150,8 @@ class Watcher(TorchFunctionMode):
     def _failed(
         self, site: Site, call: Call | None, role: Role, args: tuple, error: Exception
     ) -> None:
+        if inside_tool():
+            return
         if call is not None:
             self.operations.failed(call, error)
         elif role is Role.SET_FLAG and "leaf" in str(error):

@@ -16,6 +16,7 @@ from gradschool.explainer.sites import Site, Spot, Store
 from gradschool.graphs.internals import LiveNode, node_kind, saved_slots
 
 _ERROR = "through the graph a second time"
+_SLICES = {"split", "chunk", "unbind", "indexing"}
 
 Verdict = tuple[Spot, str, str]
 
@@ -152,6 +153,8 @@ def _missing_detach(
 
 
 def _carried(old: Op, new: Op, now: Pass, recurs: bool) -> Verdict:
+    while not recurs and old.name in _SLICES and old.parents and old.parents[0].site:
+        old = old.parents[0]
     assert old.site is not None
     spot, name = handover(old.site, new.site, now.site)
     what = f"`{name}`" if name else "its result"

@@ -30,7 +30,7 @@ _WITHOUT_UPDATE = 50
 """Steps that share one update may be micro-batches, unless there are this many."""
 _STREAM = 32
 """A recurrence that runs for twice this many steps with no backward pass is a leak."""
-_SUMS = {"add", "cat", "stack"}
+_SUMS = {"add", "cat", "stack", "item assignment"}
 
 Line = tuple[str, int]
 
@@ -144,10 +144,17 @@ class Retention:
                 and term.summands < max(total.summands, 2)
             ):
                 op.summands, op.piled_at = total.summands + 1, site.spot.key
-                if op.summands >= _UNUSED and not term.ran:
+                if (
+                    op.summands >= _UNUSED
+                    and self._is_news(site.spot)
+                    and not (term.ran or _descends(term, total))
+                ):
                     self._suspect_unused(
                         op, site, site.spot, source.result_name(site.spot), op.summands
                     )
+
+    def _is_news(self, spot: Spot) -> bool:
+        return spot.key not in self._unused and spot.key not in self.backwarded
 
     def _on_long_path(self, op: Op, site: Site) -> None:
         """`state = f(x, state)` over a stream, with no backward pass in sight."""
@@ -159,11 +166,11 @@ class Retention:
         if spot is not None and visit != site.visits:
             streak = streak + 1 if op.length > length else 0
             self._streams[site] = spot, site.visits, op.length, streak
-            if streak >= _STREAM:
+            if streak >= _STREAM and self._is_news(spot):
                 self._suspect_unused(op, site, spot, source.result_name(spot), streak)
 
     def on_store(self, op: Op, store: Store) -> None:
-        if store.how != "grow" or op.site is None or op.ran or store.spot.key in self.backwarded:
+        if store.how != "grow" or op.site is None or op.ran or not self._is_news(store.spot):
             return
         op.piled_at = store.spot.key
         alive = [other for ref in self._stored[store.spot.key][-_WINDOW:] if (other := ref())]
@@ -173,12 +180,10 @@ class Retention:
             self._suspect_unused(op, op.site, store.spot, store.target, len(alive))
 
     def _suspect_unused(self, op: Op, site: Site, spot: Spot, name: str | None, size: int) -> None:
-        if spot.key in self._unused:
-            self._unused[spot.key].size = max(self._unused[spot.key].size, size)
-        elif spot.function != "forward" and any(
-            leaf.is_parameter for leaf in self.ledger.leaves_in(op.sources)
-        ):
-            self._unused[spot.key] = Suspect(spot, name, "unused", site, size)
+        trained = any(leaf.is_parameter for leaf in self.ledger.leaves_in(op.sources))
+        # What a `forward` gathers belongs to one pass.
+        if trained and spot.function != "forward":
+            self._unused.setdefault(spot.key, Suspect(spot, name, "unused", site, size))
 
     def photograph(self, tensor: Tensor, op: Op) -> None:
         """Draw a suspect once, while a tensor of it is at hand."""
@@ -245,8 +250,7 @@ class Retention:
             if line in self.used_up or suspect.bounded:
                 continue
             if suspect.span >= 2 or (long and not suspect.reruns):
-                if suspect.shape == "pile" and suspect.maker.stores:
-                    store = min(suspect.maker.stores, key=_likeliest_holder)
+                if suspect.shape == "pile" and (store := _holder_of(suspect.maker)):
                     suspect.spot, suspect.name = store.spot, store.target
                 elif suspect.shape == "grad" and chained:
                     continue
@@ -292,7 +296,16 @@ class Retention:
         draft.picture = draft.picture or suspect.picture
 
 
-def _likeliest_holder(store: Store) -> int:
+def _holder_of(maker: Site) -> Store | None:
+    """A statement seen to keep the results of `maker`, or else one that collects them as made."""
+    stores = list(maker.stores)
+    for spot in maker.spots:
+        if (found := source.statement(*spot.key)) and (container := found.adds_to()):
+            stores.append(Store(spot, container, "grow"))
+    return min(stores, key=_unlikelihood, default=None)
+
+
+def _unlikelihood(store: Store) -> int:
     found = source.statement(*store.spot.key)
     builds = found is not None and source.builds_container(found)
     return 0 if store.how == "grow" else 1 if builds else 2 if store.how == "call" else 3

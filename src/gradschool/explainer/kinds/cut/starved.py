@@ -38,6 +38,7 @@ class Starvation:
         self._live = 0
         """Those of them whose values had a say in some gradient."""
         self._inert: dict[Cut, Site] = {}
+        self._optimizer_stepped = False
         self._missing: _Missing | None = None
 
     def after_pass(self, graph: Graph) -> None:
@@ -52,7 +53,7 @@ class Starvation:
         for cut in terms:
             self._inert.setdefault(cut, run.site)
             # In `a - a.detach() + b.detach()` the constant terms are there to set the value.
-            if any(op.clock in cut.near for op in graph.ops.values()):
+            if any(op.scalar and op.clock in cut.near for op in graph.ops.values()):
                 self._live |= inert
         for cut in ledger.cuts_in((cuts | inert) & ~self.reached):
             cut.reached = run.site
@@ -70,6 +71,7 @@ class Starvation:
         return [c for c in self.ledger.cuts_in(self.reached) if c.how not in ("grad", "frozen")]
 
     def on_step(self, parameters: Sequence[Tensor], leaves: Sequence[Leaf], site: Site) -> None:
+        self._optimizer_stepped = True
         for tensor, leaf in zip(parameters, leaves, strict=True):
             if leaf.nonzero or self.ledger.last_pass is None:
                 continue
@@ -118,8 +120,9 @@ class Starvation:
             if cut is None:
                 continue
             if cut.how in stories.ACCIDENTS:
-                literal = cut.how == "copy" and cut.computed and not self.ledger.optimizers
-                wanted = bool(leaf.wanted or leaf.asked or literal)
+                literal = cut.how == "copy" and cut.computed and not self._optimizer_stepped
+                left_out = leaf.is_parameter and self._optimizer_stepped
+                wanted = bool(leaf.wanted) or (bool(leaf.asked or literal) and not left_out)
             else:
                 wanted = leaf.wanted is not None and not leaf.held_still
             if wanted or leaf is fatal:

@@ -1,0 +1,18 @@
+"""The repaired twin of generator_under_no_grad."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+gen, critic = nn.Linear(2, 2), nn.Linear(2, 1)
+gen_opt, critic_opt = torch.optim.Adam(gen.parameters()), torch.optim.Adam(critic.parameters())
+for _ in range(3):
+    with torch.no_grad():
+        fake = gen(torch.randn(4, 2))
+    critic_opt.zero_grad()
+    critic(fake).mean().backward()
+    critic_opt.step()
+    fake = gen(torch.randn(4, 2))
+    gen_opt.zero_grad()
+    (-critic(fake).mean()).backward()
+    gen_opt.step()

@@ -1,0 +1,18 @@
+"""The repaired twin of hook_detaches."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+net = nn.Sequential(nn.Linear(3, 3), nn.Tanh()).requires_grad_(False)
+taps = {}
+
+
+def tap(module, args, out):
+    taps["hidden"] = out
+
+
+net[1].register_forward_hook(tap)
+image = torch.randn(3, requires_grad=True)
+net(image)
+taps["hidden"].sum().backward()

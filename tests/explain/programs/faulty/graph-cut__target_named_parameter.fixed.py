@@ -1,0 +1,12 @@
+"""The repaired twin of target_named_parameter."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+target = nn.Parameter(torch.tensor(0.5))
+model = nn.Linear(2, 1)
+optimizer = torch.optim.SGD([target, *model.parameters()], lr=0.1)
+for _ in range(3):
+    (model(torch.randn(3, 2)) - target).square().mean().backward()
+    optimizer.step()

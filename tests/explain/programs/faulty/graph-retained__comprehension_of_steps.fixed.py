@@ -1,0 +1,18 @@
+"""The repaired twin of comprehension_of_steps."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+model = nn.Linear(3, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+
+def step(x):
+    loss = model(x).square().mean()
+    loss.backward()
+    optimizer.step()
+    return loss.item()
+
+
+losses = [step(x) for x in torch.randn(8, 4, 3)]

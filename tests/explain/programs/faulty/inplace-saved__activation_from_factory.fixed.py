@@ -1,0 +1,12 @@
+"""The repaired twin of activation_from_factory."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+ACTIVATIONS = {
+    "tanh": lambda: nn.Tanh(),
+    "silu": lambda: nn.SiLU(),
+}
+model = nn.Sequential(nn.Linear(3, 3), *(ACTIVATIONS[name]() for name in ("tanh", "silu")))
+model(torch.randn(2, 3)).sum().backward()

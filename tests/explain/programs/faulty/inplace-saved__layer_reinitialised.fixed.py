@@ -1,0 +1,10 @@
+"""The repaired twin of layer_reinitialised."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+body, head = nn.Linear(3, 3), nn.Linear(3, 1)
+nn.init.orthogonal_(head.weight)
+loss = head(body(torch.randn(2, 3))).sum()
+loss.backward()

@@ -1,0 +1,9 @@
+"""A root is taken in place on a slice."""
+
+import torch
+
+torch.manual_seed(0)
+x = torch.zeros(4, requires_grad=True)
+y = x * 2
+y[:2].sqrt_()  # CULPRIT
+y.sum().backward()

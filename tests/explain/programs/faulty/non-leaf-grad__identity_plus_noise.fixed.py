@@ -1,0 +1,18 @@
+"""The repaired twin of identity_plus_noise."""
+
+import torch
+
+torch.manual_seed(0)
+
+
+class Warp:
+    def __init__(self):
+        self.matrix = (torch.eye(2) + 0.01 * torch.randn(2, 2)).requires_grad_()
+
+    def update(self):
+        self.matrix.data -= 0.1 * self.matrix.grad
+
+
+warp = Warp()
+(torch.randn(4, 2) @ warp.matrix).square().mean().backward()
+warp.update()

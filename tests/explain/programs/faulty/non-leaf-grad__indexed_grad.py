@@ -1,0 +1,8 @@
+"""The gradient is asked of a row, not of the table."""
+
+import torch
+
+torch.manual_seed(0)
+table = torch.randn(4, 3, requires_grad=True)
+table.square().sum().backward()
+print(table[0].grad.norm())  # CULPRIT
