@@ -1,7 +1,7 @@
 """Checks and hints for 05-in-place: version counters, saved tensors and writes that raise."""
 
-import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -100,11 +100,13 @@ def which_layers_write(writers: Callable[..., Any]) -> None:
         (lambda h: (h + 1).mul_(2), False, "It writes only to a tensor of its own."),
         (nn.Dropout(inplace=True).eval(), False, "Dropout in eval mode does nothing."),
     ]
+    narrowing = (nn.Linear(5, 4), False, "A linear layer only reads its input.")
+    errors = {"shapes cannot be multiplied": "Give each layer the result of the one before."}
     for requires_grad in (False, True):
-        order = [pool[0], *(pool[i] for i in torch.randperm(len(pool)).tolist())]
-        x = torch.randn(3, 4, requires_grad=requires_grad)
+        order = [pool[0], narrowing, *(pool[i] for i in torch.randperm(len(pool)).tolist())]
+        x = torch.randn(3, 5, requires_grad=requires_grad)
         with expect.unchanged({"x": x}, "The first layer may write, so give it a copy."):
-            got = expect.call(writers, [layer for layer, _, _ in order], x)
+            got = expect.call(writers, [layer for layer, _, _ in order], x, errors=errors)
         expect.that(isinstance(got, list | tuple), f"Expected a list, and got {expect.show(got)}.")
         want = [position for position, (_, writes, _) in enumerate(order) if writes]
         what = f"It returned {expect.show(got)}; expected {want}."
@@ -193,6 +195,8 @@ def _attended(h: Tensor, w_key: Tensor, w_value: Tensor, steps: int, cut: bool =
     ),
 )
 def cache_that_trains(attend: Callable[..., Any]) -> None:
+    hidden = "That switches off the alarm. Leave nothing for it to find."
+    expect.without(attend, "data", "saved_tensors_hooks", why=hidden)
     for d, steps in [(6, 4), (7, 3)]:
         shapes = [(d,), (d, d), (d, d)]
         inputs = [(torch.randn(shape).double() / 2).requires_grad_() for shape in shapes]
@@ -220,54 +224,109 @@ def cache_that_trains(attend: Callable[..., Any]) -> None:
         )
 
 
-def _slopes(loss: Tensor, model: nn.Module) -> Tensor:
-    slopes = torch.autograd.grad(loss, list(model.parameters()), retain_graph=True)
-    return torch.cat([slope.flatten() for slope in slopes])
+class _Descent:
+    """Plain SGD that notes its steps. Building one of torch's is slow: it imports dynamo."""
+
+    rate = 0.3
+
+    def __init__(self, weights: list[Tensor], events: list[str]) -> None:
+        self.weights, self.events = weights, events
+        self.gradients: list[Tensor] = []
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for w in self.weights:
+            w.grad = None if set_to_none or w.grad is None else w.grad.zero_()
+
+    def step(self) -> None:
+        self.events.append("a step")
+        cut = "The gradient has to reach the leaves, and a detached copy passes none back."
+        grads = [expect.tensor(w.grad, "At a step, a weight's .grad", cut) for w in self.weights]
+        self.gradients.append(_joined(grads))
+        with torch.no_grad():
+            for w, grad in zip(self.weights, grads, strict=True):
+                w -= self.rate * grad
 
 
-def _weights(model: nn.Module) -> Tensor:
-    return nn.utils.parameters_to_vector(model.parameters()).detach()
+def _joined(tensors: Sequence[Tensor]) -> Tensor:
+    return torch.cat([t.detach().flatten() for t in tensors])
+
+
+def _batch_loss(weights: Sequence[Tensor], batch: Tensor) -> Tensor:
+    for w in weights:
+        batch = (batch @ w).tanh()
+    return (batch - 1).square().mean()
+
+
+def _keeps_its_schedule(events: list[str], count: int) -> None:
+    due = ["forward pass 1"]
+    for i in range(1, count + 1):
+        due += [f"forward pass {i + 1}"] if i < count else []
+        due += [f"backward pass {i}", "a step"]
+    for got, want in zip_longest(events, due, fillvalue="the end"):
+        expect.that(
+            got == want,
+            f"Where {want} was due, there came {got}.",
+            "Keep the schedule as it was, and change what the waiting graph has saved.",
+        )
 
 
 @exercise(
     "5.6",
-    "Two players, one forward pass",
+    "One batch behind",
     hints=(
-        "The generator's gradient passes through the critic's weights. When are they written?",
-        "Run both backward passes before either step. But each loss reaches both networks, so "
-        "look at what ends up in each `.grad`.",
-        "Clear both, call each `backward` with `inputs=` its own network's parameters, then step.",
+        "What has the second batch's graph saved, and what happens to that before its backward?",
+        "The graph needs the old numbers, and the optimizer has to overwrite them. So they must "
+        "be in two places, and the gradient must still arrive at the leaves.",
+        "`clone` saves nothing, has a counter of its own, and passes its gradient back. Each "
+        "forward pass needs fresh ones.",
     ),
 )
-def two_players(duel: Callable[..., Any]) -> None:
-    generator, critic = (
-        nn.Sequential(nn.Linear(inputs, 4), nn.Tanh(), nn.Linear(4, outputs)).double()
-        for inputs, outputs in [(2, 3), (3, 1)]
-    )
-    lr = 0.5
-    optimizers = [torch.optim.SGD(model.parameters(), lr=lr) for model in (generator, critic)]
-    errors = {"modified by an inplace": "A step wrote to weights that a waiting graph had saved."}
-    mixed = "Both losses were added into this network's .grad. Each must get only its own."
-    for note, why in [
-        ("the first time", "Take one step on the gradient of this network's own loss."),
-        ("the second time", "The first call's gradients may still be in .grad."),
-    ]:
-        noise, real = torch.randn(6, 2).double(), torch.randn(6, 3).double()
-        g, c = copy.deepcopy((generator, critic))
-        fake_score, real_score = c(g(noise)).mean(), c(real).mean()
-        g_old, c_old = _weights(g), _weights(c)
-        g_want = g_old + lr * _slopes(fake_score, g)
-        c_want = c_old - lr * _slopes(fake_score - real_score, c)
-        c_mixed = c_old + lr * _slopes(real_score, c)
-        nn.utils.vector_to_parameters(c_want, c.parameters())
-        g_late = g_old + lr * _slopes(c(g(noise)).mean(), g)
+def one_batch_behind(pipeline: Callable[..., Any]) -> None:
+    expect.without(pipeline, "allow_mutation_on_saved_tensors", why="Make the copies yourself.")
 
-        expect.call(duel, generator, critic, *optimizers, noise, real, errors=errors, note=note)
-        name = "The vector of the critic's weights"
-        expect.values(_weights(critic), c_want, name, why, mistakes={mixed: c_mixed})
-        mistakes = {
-            "It has not moved: its gradient was cut, or cancelled by the critic's loss.": g_old,
-            "Its gradient was taken through the critic after the critic's step.": g_late,
-        }
-        name = "The vector of the generator's weights"
-        expect.values(_weights(generator), g_want, name, why, mistakes=mistakes)
+    def slopes(vector: Tensor, batch: Tensor) -> Tensor:
+        leaf = vector.clone().requires_grad_()
+        return torch.autograd.grad(_batch_loss(leaf.view(-1, 3, 3).unbind(), batch), leaf)[0]
+
+    events: list[str] = []
+
+    def loss_fn(weights: Sequence[Tensor], batch: Tensor) -> Tensor:
+        number = 1 + sum(event.startswith("forward") for event in events)
+        events.append(f"forward pass {number}")
+        loss = _batch_loss(weights, batch)
+        if loss.requires_grad:
+            loss.register_hook(lambda _: events.append(f"backward pass {number}"))
+        return loss
+
+    errors = {
+        "modified by an inplace": "A step wrote to a weight that the waiting graph had saved.",
+        "does not require grad": "The loss has no graph: the copies have lost their history.",
+    }
+    for layers, count in [(2, 4), (3, 2)]:
+        weights = [(torch.randn(3, 3).double() / 2).requires_grad_() for _ in range(layers)]
+        batches = list(torch.randn(count, 5, 3).double())
+        optimizer, history = _Descent(weights, events), [_joined(weights)]
+        events.clear()
+        expect.call(pipeline, loss_fn, list(weights), optimizer, list(batches), errors=errors)
+        _keeps_its_schedule(events, count)
+        for i, (batch, got) in enumerate(zip(batches, optimizer.gradients, strict=True)):
+            want = slopes(history[max(i - 1, 0)], batch)
+            if not expect.close(got, want):
+                expect.values(
+                    got,
+                    want,
+                    f"The gradient at step {i + 1}",
+                    "Backward must find the numbers that its forward pass used. Hiding the step "
+                    "from the counter does not keep them.",
+                    mistakes={
+                        "That is the gradient at the first weights. Copy them for each batch.": (
+                            slopes(history[0], batch)
+                        ),
+                        "The last batch's gradient was still in .grad.": (
+                            want + optimizer.gradients[i - 1]
+                        ),
+                    },
+                )
+            history.append(history[-1] - optimizer.rate * want)
+        why = "Only the optimizer's steps may change the weights."
+        expect.values(_joined(weights), history[-1], "The vector of final weights", why)

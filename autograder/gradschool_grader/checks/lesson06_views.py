@@ -199,7 +199,7 @@ def _means(values: Tensor, group: Tensor, count: int, divide: bool = True) -> Te
     hints=(
         "Both `+=` lines lose updates. Print `sizes` for a group with three members.",
         "You need an operation that adds once for each occurrence of an index.",
-        "Look up `index_add`, or `index_put` with `accumulate=True`. `bincount` counts.",
+        "`t.index_add(0, index, rows)` returns `t` with the rows added in. `bincount` counts.",
     ),
 )
 def repeated_indices(group_means: Callable[..., Any]) -> None:

@@ -90,7 +90,7 @@ def does_it_move(moves: object) -> None:
     )
 
 
-def _watch_calls(model: nn.Module, size: int, in_turn: bool) -> None:
+def _watch_calls(model: nn.Sequential, size: int, in_turn: bool) -> None:
     """Fail a call on too many rows or, with `in_turn`, one made before the last one's backward."""
     waiting: list[None] = []
 
@@ -106,7 +106,7 @@ def _watch_calls(model: nn.Module, size: int, in_turn: bool) -> None:
             waiting.append(None)
             output.register_hook(lambda _: waiting.clear())
 
-    model.register_forward_hook(called)
+    model[0].register_forward_hook(called)  # the model's own hooks miss `model.forward(x)`
 
 
 @exercise(

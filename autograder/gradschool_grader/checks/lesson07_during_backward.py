@@ -21,6 +21,11 @@ def _goes_by_stage(answer: Callable[..., Any], stages: list[Any], x: Tensor, not
     calls: list[nn.Module] = []
     for stage in stages:
         stage.register_forward_pre_hook(lambda module, _: calls.append(module))
+    reached: set[int] = set()  # a tensor hook also sees `autograd.grad`, which fills no .grad
+    for index, stage in enumerate(stages):
+        for p in stage.parameters():
+            if p.requires_grad:
+                p.register_hook(lambda _, index=index: reached.add(index))
     errors = {
         "floating point": "Integers cannot require grad, and `x` needs no cut in front of it.",
         "does not require grad": "A frozen first stage has no graph, so skip its backward.",
@@ -40,6 +45,12 @@ def _goes_by_stage(answer: Callable[..., Any], stages: list[Any], x: Tensor, not
             f"When it yielded {i}, an earlier stage already had a gradient.",
             "Backward runs to the leaves of its graph. Give each stage a graph of its own.",
         )
+        earliest = min(reached, default=len(stages))
+        expect.that(
+            earliest >= (i or 0),
+            f"When it yielded {i}, backward had already been through stage {earliest}.",
+            "Holding gradients back is not stopping. Compute a stage's only when its turn comes.",
+        )
         for j in range(i or 0, len(stages)):
             for (name, p), q in zip(
                 stages[j].named_parameters(), twin[j].parameters(), strict=True
@@ -53,7 +64,7 @@ def _goes_by_stage(answer: Callable[..., Any], stages: list[Any], x: Tensor, not
                         missing="Run a stage's backward before you yield its index.",
                     )
     expect.that(
-        len(calls) == len(stages),
+        len(calls) <= len(stages),
         f"{len(stages)} stages were called {len(calls)} times in all.",
         "Run each once, and keep its output for the backward.",
     )
@@ -99,10 +110,10 @@ def _note_arrival(layer: nn.Module, note: Callable[[], None]) -> None:
     "7.8",
     "Step inside backward",
     hints=(
-        "There are three faults. What is in `p.grad` when a tensor hook runs? Which optimizer does "
-        "`update` find when it is finally called? Can a frozen tensor have a hook?",
-        "A tensor hook runs before accumulation. A closure looks its variables up when it is "
-        "called, and by then the loop has finished.",
+        "There are three faults. What is in `p.grad` when a tensor hook runs? How long does an "
+        "optimizer live? Can a frozen tensor have a hook?",
+        "A tensor hook runs before accumulation. Momentum is kept in the optimizer, so each "
+        "parameter needs the same one at every step.",
         "Keep a dict from each trainable parameter to its optimizer. A post-accumulate hook is "
         "given the parameter, and can look the optimizer up.",
     ),
@@ -216,8 +227,12 @@ def buckets(bucket_gradients: Callable[..., Any]) -> None:
             twins = [twin_of[p] for p in groups[index]]
             expect.values(contents, gradients(twins), f"Bucket {index}", why)
             home = homes.setdefault(index, flat)
-            expect.shared_storage(flat, home, "This bucket and the first", "Allocate it only once.")
+            both = f"Bucket {index} and the one that its group sent before"
+            expect.shared_storage(flat, home, both, "Allocate it only once.")
             for p in twins:
                 p.grad = expect.tensor(p.grad) / 2
             unseen = "It missed what `send` did. Point .grad at its view of the bucket, every time."
             expect.values(gradients(groups[index]), gradients(twins), "A group's .grad", unseen)
+            for p in groups[index]:
+                copied = "Copying back works, and holds every gradient twice. Use views."
+                expect.shared_storage(expect.tensor(p.grad), flat, "A .grad and its bucket", copied)

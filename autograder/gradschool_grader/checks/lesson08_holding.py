@@ -68,6 +68,15 @@ def the_bill(kib_saved: object) -> None:
     )
 
 
+def _with_flat_weights(*layers: nn.Module) -> list[nn.Module]:
+    """No weight starts where the storage that they all share does."""
+    params = list(nn.Sequential(*layers).parameters())
+    pieces = torch.randn(4 + sum(p.numel() for p in params))[4:].split([p.numel() for p in params])
+    for p, piece in zip(params, pieces, strict=True):
+        p.data = piece.view_as(p)
+    return list(layers)
+
+
 class _FirstColumn(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return x[:, 0].sin()
@@ -87,12 +96,14 @@ class _FirstColumn(nn.Module):
 )
 def count_saved_bytes(bytes_saved: Callable[..., Any]) -> None:
     frozen = nn.Linear(7, 9).requires_grad_(False)
+    flat = _with_flat_weights(nn.Linear(5, 7), nn.Tanh(), nn.Linear(7, 3))
     cases: list[tuple[str, list[nn.Module], torch.dtype]] = [
         ("one linear layer", [nn.Linear(5, 7)], torch.float32),
         ("linear, ReLU, linear", [nn.Linear(5, 7), nn.ReLU(), nn.Linear(7, 3)], torch.float32),
         ("a model that saves one column", [nn.Linear(5, 8), _FirstColumn()], torch.float32),
         ("a frozen middle layer", [nn.Linear(5, 7), frozen, nn.SiLU()], torch.float64),
         ("a layer norm", [nn.Linear(5, 6), nn.LayerNorm(6), nn.Tanh()], torch.float32),
+        ("parameters that are slices of one buffer", flat, torch.float32),
     ]
     for note, layers, dtype in cases:
         model, x = nn.Sequential(*layers).to(dtype), torch.randn(11, 5, dtype=dtype)

@@ -188,6 +188,7 @@ def check_put_back(checked_pack: Callable[..., Any], checked_unpack: Callable[..
     writes: dict[str, Callable[[Tensor], object]] = {
         "with h.add_(1) after the save": lambda h: h.add_(1),
         "with h[3] = 0 after the save": lambda h: h.__setitem__(3, 0),
+        "with h.mul_(1) after the save": lambda h: h.mul_(1),
     }
     for case, write in writes.items():
         loss, h = forward(w, case)
@@ -198,9 +199,11 @@ def check_put_back(checked_pack: Callable[..., Any], checked_unpack: Callable[..
             except RuntimeError:
                 continue
         expect.fail(
-            "Backward raised nothing, and gave a wrong gradient.",
-            "Note the version when you pack, and keep something that shares the counter. `.data` "
-            "has a counter of its own.",
+            "Backward raised nothing.",
+            "A summary of the values misses some writes. Torch already counts them all."
+            if "mul_" in case
+            else "Note the version when you pack, and keep something that shares the counter. "
+            "`.data` has a counter of its own.",
         )
 
     stays_quiet("with a write before the tensor is saved")

@@ -19,3 +19,14 @@ def test_a_leaf_used_twice_accumulates_once():
     w.register_post_accumulate_grad_hook(lambda p: seen.append(p.grad.item()))
     (2 * w + 3 * w).backward()
     assert seen == [5]
+
+
+def test_a_leaf_also_used_detached_is_still_needed_after_it_accumulates():
+    x, w = (torch.ones(2, requires_grad=True) for _ in range(2))
+
+    def step(p):
+        p.sub_(p.grad)
+
+    w.register_post_accumulate_grad_hook(step)
+    with pytest.raises(RuntimeError, match="modified by an inplace"):
+        (x * w.detach() * w).sum().backward()
