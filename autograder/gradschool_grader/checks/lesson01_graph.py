@@ -1,11 +1,13 @@
-"""Checks and hints for 01-graph."""
+"""Checks and hints for 01-graph: what is recorded, what a node does, and what is freed."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
+from gradschool_grader.checks.lesson01_engine import MISSING_NODE
 from gradschool_grader.exercises import expect
 from gradschool_grader.exercises.exercise import exercise
 
@@ -13,7 +15,6 @@ _X_AND_W = """
 x = torch.tensor([1.0, 2.0, 3.0])
 w = torch.tensor([0.5, -1.0, 0.25], requires_grad=True)
 """
-_MISSING_NODE = "In next_functions, the node is None for an input that needs no gradient."
 
 
 @exercise(
@@ -110,7 +111,7 @@ def _spelled(node: Any) -> str:
 )
 def spell_out_a_graph(spell: Callable[..., Any]) -> None:
     errors = {
-        "'NoneType' object": _MISSING_NODE,
+        "'NoneType' object": MISSING_NODE,
         "'tuple' object": "Each entry of next_functions is a pair. The node is its first item.",
     }
     for case, why in {
@@ -192,15 +193,25 @@ def whole_jacobian(jacobian_of: Callable[..., Any]) -> None:
         "a second time": "One pass uses a graph up. Call `f` again for each row.",
         "Mismatch in shape": "An upstream gradient has the shape of the output, not of `x`.",
     }
+    upstreams: list[Tensor] = []
     for m, n, dtype in [(3, 5, torch.float32), (4, 4, torch.float32), (6, 2, torch.float64)]:
         mix, x = torch.randn(m, n, dtype=dtype), torch.randn(n, dtype=dtype)
 
         def f(v: Tensor, mix: Tensor = mix) -> Tensor:
-            return (mix @ v).sin()
+            y = (mix @ v).sin()
+            if y.requires_grad:
+                y.register_hook(upstreams.append)
+            return y
 
         with expect.unchanged({"x": x}, "Work on a clone."):
             got = expect.call(jacobian_of, f, x, errors=errors, note=f"where f has {m} outputs")
         expect.that(not x.requires_grad, "`x` now requires grad.", "Set the flag on a clone.")
+        expect.tensor(got)
+        expect.that(
+            upstreams,
+            "No backward pass went through `f`.",
+            "Call `f` on a leaf that requires grad, and let backward find each row.",
+        )
         want = (mix @ x).cos()[:, None] * mix
         piled_up = want.cumsum(0)
         expect.values(
@@ -273,6 +284,17 @@ def _fitted(t: Tensor, y: Tensor, steps: int, slip: str = "") -> Tensor:
     return torch.stack([height, rate if slip == "stale result" else log_rate.exp()])
 
 
+class _BackwardPasses(TorchFunctionMode):
+    """Notes whether any backward pass in the block was told to keep its graph."""
+
+    retained = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        self.retained |= bool(kwargs.get("retain_graph"))
+        return func(*args, **kwargs)
+
+
 @exercise(
     "1.7",
     "A fit that half works",
@@ -296,10 +318,12 @@ def half_working_fit(fit_decay: Callable[..., Any]) -> None:
         "stale penalty": "The penalty still belongs to the first rate. Compute it on every step.",
         "no penalty": "The penalty of 0.01 * rate has dropped out of the gradient.",
     }
+    passes = _BackwardPasses()
     for height, rate, steps in [(2.0, 0.3, 6), (0.7, 3.0, 25)]:
         t = torch.linspace(0, 2, 12)
         y = height * torch.exp(-rate * t) + 0.02 * torch.randn(12)
-        got = expect.items(expect.call(fit_decay, t, y, steps, errors=errors), 2)
+        with passes:
+            got = expect.items(expect.call(fit_decay, t, y, steps, errors=errors), 2)
         expect.that(
             all(isinstance(number, float) for number in got),
             f"It returned {expect.show(got)}, where two floats were expected.",
@@ -314,137 +338,7 @@ def half_working_fit(fit_decay: Callable[..., Any]) -> None:
             mistakes={why: _fitted(t, y, steps, slip) for slip, why in slips.items()},
         )
     expect.that(
-        not _passes_keyword(fit_decay, "retain_graph"),
-        "The fit is right, but it still passes `retain_graph`.",
+        not passes.retained,
+        "The fit is right, but it still passes `retain_graph=True`.",
         "Each step has a graph of its own now, so there is nothing to keep.",
     )
-
-
-def _passes_keyword(answer: Callable[..., Any], keyword: str) -> bool:
-    """Python compiles the keywords of a call into a constant tuple of their names."""
-    constants = getattr(getattr(answer, "__code__", None), "co_consts", ())
-    return any(isinstance(names, tuple) and keyword in names for names in constants)
-
-
-def _nodes_in_order(root: Any) -> list[Any]:
-    finished: dict[Any, None] = {}
-
-    def visit(node: Any) -> None:
-        if node is not None and node not in finished:
-            for parent, _ in node.next_functions:
-                visit(parent)
-            finished[node] = None
-
-    visit(root)
-    return list(reversed(finished))
-
-
-@exercise(
-    "1.8",
-    "Who runs first?",
-    hints=(
-        "Listing nodes as you first meet them fails on the graph above. Try it on paper.",
-        "The reverse is easier: a list in which every node comes after all its next functions.",
-        "Write a recursive `visit(node)` that skips `None` and nodes seen before, visits the next "
-        "functions, and only then appends the node. Reverse the list at the end.",
-    ),
-)
-def who_runs_first(backward_order: Callable[..., Any]) -> None:
-    w, x = torch.randn(3, requires_grad=True), torch.randn(3)
-    h = w.exp()
-    residual = w
-    for _ in range(12):
-        residual = residual + residual.tanh() * w
-    for case, output in {
-        "w.exp().sum()": h.sum(),
-        "w * x": w * x,
-        "h + h.sin().cos(), where h = w.exp()": h + h.sin().cos(),
-        "h.sin().cos() + h, where h = w.exp()": h.sin().cos() + h,
-        "h * h, where h = w.exp()": h * h,
-        "12 residual blocks": residual,
-    }.items():
-        nodes = _nodes_in_order(output.grad_fn)
-        errors = {"'NoneType' object": _MISSING_NODE}
-        got = expect.call(backward_order, output.grad_fn, note=f"for {case}", errors=errors)
-        if isinstance(got, list | tuple):
-            expect.that(None not in got, "The list holds None.", _MISSING_NODE)
-        got = expect.items(
-            got, len(nodes), why="List every node, AccumulateGrad too, once however many use it."
-        )
-        expect.that(
-            set(got) == set(nodes),
-            "The list does not hold each node of the graph once.",
-            "List the nodes themselves, not their names or the pairs from next_functions.",
-        )
-        expect.that(got[0] is output.grad_fn, "`root` is not first.", "Backward starts from it.")
-        for place, node in enumerate(got):
-            for parent, _ in node.next_functions:
-                expect.that(
-                    parent not in got[:place],
-                    f"{type(parent).__name__} comes before a {type(node).__name__} that sends it "
-                    "a gradient.",
-                    "A node must wait for every path that leads to it, not just the first.",
-                    graph={"output": output},
-                )
-
-
-_BACKWARD_CASES = {
-    "a.sin().exp()": "Start from `upstream`. A node with one next function returns a bare tensor.",
-    "a / b * data": "Pair each gradient that a node returns with its entry of next_functions.",
-    "(h := a.tanh()) * h.exp() + h": "Gradients that arrive by different paths add up.",
-    "(a + b) * 2 + b + a.sin()": "A sum hands one tensor to both its inputs, so adding to that "
-    "tensor in place changes the other's gradient. Make a new one.",
-    "a * row + row.sum()": "`row` was broadcast. Sum each gradient down to the shape that its "
-    "receiver takes, before you add it to any other.",
-    "(rows := a.unbind())[2] * rows[0].exp()": "The second item of a pair in next_functions says "
-    "which output the gradient belongs to.",
-    "(a * b).unbind()[1]": "`output` need not be its node's first output: see `output.output_nr`.",
-    "F.linear(F.linear(data, a).relu(), b.T, row).log_softmax(1)": "This is a small network, with "
-    "every earlier case in it.",
-}
-
-
-@exercise(
-    "1.9",
-    "Your own backward",
-    hints=(
-        "Keep a dictionary of what has arrived so far: for each node, a list with a place for each "
-        "of its outputs. Which place is filled at the start?",
-        "For each node in order: call it on its list, make the result a tuple, and `zip` that with "
-        "`next_functions`. Each pair `(parent, index)` names the place where a gradient goes.",
-        "Under `torch.no_grad()`, start with `upstream` at `output.output_nr`. Skip a parent that "
-        "is `None`, apply `sum_to_size(output_shapes(parent)[index])`, and add with `+`, not `+=`.",
-    ),
-)
-def own_backward(run_backward: Callable[..., Any]) -> None:
-    shapes = {"a": (3, 4), "b": (3, 4), "row": (4,)}
-    data = torch.randn(3, 4)
-    for case, why in _BACKWARD_CASES.items():
-        ours = {name: (torch.rand(shape) + 0.5).requires_grad_() for name, shape in shapes.items()}
-        theirs = {name: leaf.detach().clone().requires_grad_() for name, leaf in ours.items()}
-        want, output = (expect.evaluate(case, data=data, **leaves) for leaves in (ours, theirs))
-        upstream = torch.randn_like(want)
-        want.backward(upstream.clone())
-
-        order = _nodes_in_order(output.grad_fn)
-        # The engine runs a node's hooks, and a direct call does not.
-        by_engine: list[object] = []
-        output.grad_fn.register_prehook(by_engine.append)
-        errors = {
-            "arguments, got": "A node takes an argument for each output, None for an unused one.",
-            "'NoneType' object": _MISSING_NODE,
-            "KeyError: None": _MISSING_NODE,
-            "": why,
-        }
-        with expect.unchanged({"upstream": upstream}, _BACKWARD_CASES["(a + b) * 2 + b + a.sin()"]):
-            expect.call(run_backward, output, upstream, order, note=f"for {case}", errors=errors)
-        expect.that(not by_engine, "Torch's own backward pass ran.", "Call each node yourself.")
-        for name, leaf in theirs.items():
-            if (grad := ours[name].grad) is not None:
-                unreached = f"Its AccumulateGrad node has to be called with the gradient. {why}"
-                expect.gradient(leaf, grad, name, why, missing=unreached)
-                expect.that(
-                    leaf.grad is not None and not leaf.grad.requires_grad,
-                    f"`{name}.grad` requires grad: the nodes' own arithmetic was recorded.",
-                    "Call them under torch.no_grad().",
-                )

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gradschool_grader.checks.lesson01_engine import residual_root
 from gradschool_grader.exercises import expect
 from gradschool_grader.exercises.exercise import exercise
 
@@ -115,6 +116,15 @@ def keep_the_leaf(make_weights: Callable[..., Any]) -> None:
         )
 
 
+def _many_paths(leaf: Tensor) -> Tensor:
+    """A result of `leaf`, whose graph stops a walk that would follow every path."""
+    members = {
+        "grad_fn": residual_root(leaf, 30),
+        "__torch_function__": nn.Parameter.__torch_function__,
+    }
+    return leaf.exp().as_subclass(type("Tensor", (Tensor,), members))
+
+
 @exercise(
     "2.4",
     "Find the leaves",
@@ -155,10 +165,8 @@ def find_the_leaves(leaves_of: Callable[..., Any]) -> None:
     finds(a + twin, [a, twin], "on two leaves with equal values", "They are still two tensors.")
     finds(a, [a], "on a leaf", "It has no grad_fn, yet backward from it fills its own .grad.")
     finds(data * 2, [], "on a tensor with no graph", "Backward could fill nothing from here.")
-    ladder, chain = a, b
-    for _ in range(20):
-        ladder = ladder + ladder.cos()
-    finds(ladder, [a], "on 20 residual steps", "Paths double at each step. Visit a node once.")
+    finds(_many_paths(a), [a], "on 30 residual blocks", "Every path ends at the same leaf.")
+    chain = b
     for _ in range(5000):
         chain = chain + 1
     finds(chain, [b], "on a chain of 5,000 additions", "The leaf is at the far end.")
@@ -171,12 +179,12 @@ def find_the_leaves(leaves_of: Callable[..., Any]) -> None:
         "There are two faults. Which tensor does `points` name on the last line, and which tensor "
         "does `zero_` write to?",
         "The leaf needs a name that it keeps. The zeros must reach what the layer reads.",
-        "Call the product `rotated`, assign with `rotated[rotated < 0] = 0` or take its `relu`, "
-        "and return the gradient of the leaf.",
+        "Give the product a name of its own, assign zero through the mask with `=`, and return "
+        "the gradient of the leaf.",
     ),
 )
 def rotated_cloud(cloud_gradient: Callable[..., Any]) -> None:
-    for n in (6, 11):
+    for n in (9, 14):
         coordinates, layer = torch.randn(n, 3), nn.Linear(3, 2)
         rotation = torch.linalg.qr(torch.randn(3, 3)).Q
         with expect.unchanged({"coordinates": coordinates}, "Work on a copy of the caller's data."):
@@ -188,14 +196,17 @@ def rotated_cloud(cloud_gradient: Callable[..., Any]) -> None:
             "requires_grad_() sets the flag on the tensor itself, which is the caller's. Copy it.",
         )
         at_layer = layer.weight.detach().sum(dim=0).expand(n, 3)
-        at_rotated = at_layer * (coordinates @ rotation > 0)
+        rotated = coordinates @ rotation
+        at_rotated = at_layer * (rotated[:, 2:] >= 0)
         expect.values(
             got,
             at_rotated @ rotation.T,
-            why="Rotate, zero the negative coordinates, apply the layer and sum, in that order.",
+            why="Rotate, zero the points below the floor, apply the layer and sum, in that order.",
             mistakes={
                 "No coordinate was zeroed, as far as autograd knows. A mask makes a copy, and a "
                 "write under no_grad is not recorded.": at_layer @ rotation.T,
+                "That zeroes each negative coordinate. Here a point is zeroed as a whole, if its "
+                "last coordinate is negative.": (at_layer * (rotated > 0)) @ rotation.T,
                 "That is the gradient of the rotated cloud, not the original one.": at_rotated,
                 "That is the gradient at the layer's input, not at the leaf.": at_layer,
             },
@@ -313,6 +324,18 @@ def half_learning_layer(UnitRows: Callable[..., Any]) -> None:
             found.keys() == {"direction", "gain", "bias"},
             f"Its parameters are {sorted(found)}; expected bias, direction and gain.",
             "An operation on a Parameter gives a plain tensor, which a module does not register.",
+        )
+        direction = found["direction"]
+        expect.that(
+            direction.shape == (outputs, inputs) and direction.dtype == dtype,
+            f"`direction` has shape {tuple(direction.shape)} and dtype {direction.dtype}; "
+            f"expected {(outputs, inputs)} and {dtype}.",
+            "Give it its shape and dtype before you wrap it.",
+        )
+        expect.that(
+            len(direction.unique()) > outputs,
+            "The first `direction` is not random.",
+            "Rows that start alike compute the same thing. Keep torch.randn.",
         )
         start = torch.ones(outputs, dtype=dtype)
         expect.values(found["gain"], 0.1 * start, "The first `gain`", tolerance=1e-6)

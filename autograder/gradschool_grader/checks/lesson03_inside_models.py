@@ -85,8 +85,16 @@ def gradient_flow(gradient_flow: Callable[..., Any]) -> None:
             return (output - target).square().sum()
 
         want = model.gradient_norms(x, loss_fn)
+        passes: list[object] = []
+        counter = model.register_forward_pre_hook(lambda _, args, seen=passes: seen.append(args))
         note = "where block.1 is ReLU(inplace=True)" if inplace else ""
         got = expect.call(gradient_flow, model, names, x, loss_fn, errors=_HOOK_ERRORS, note=note)
+        counter.remove()
+        expect.that(
+            len(passes) <= 1,
+            f"It ran the model {len(passes)} times.",
+            "Hook all the submodules first, and one pass serves them all.",
+        )
         expect.that(isinstance(got, dict), f"It returned {expect.show(got)}, not a dict.")
         expect.that(
             got.keys() == set(names),
@@ -159,6 +167,9 @@ def saliency_map(saliency: Callable[..., Any]) -> None:
             mistakes={
                 "Take the absolute value before the largest: a steep fall counts too.": (
                     grad.amax(1).abs()
+                ),
+                "That is the map for the class with the highest score. Use the one in `classes`.": (
+                    _gradient(scores, scores.argmax(1), pixels).abs().amax(1)
                 ),
                 "That is 1/n of it. Sum the scores, as a mean scales every gradient.": (
                     grad.abs().amax(1) / len(labels)

@@ -102,17 +102,20 @@ def along_the_finger(frame_gradients: Callable[..., Any]) -> None:
         "flags of leaf": "A result takes its flag from its inputs. There is nothing to set.",
         "can't retain_grad": "The first `frames` is a constant. Ask the result of each product.",
     }
+    losses: list[Tensor] = []
     for shape, dtype in [((2, 5, 3), torch.float32), ((1, 2, 4), torch.float64)]:
         angles = torch.randn(shape, dtype=dtype, requires_grad=True)
         target = torch.randn(*shape[:2], 4, 4, dtype=dtype)
 
         def loss_fn(frames: Tensor, target: Tensor = target) -> Tensor:
-            return (frames - target).square().sum()
+            losses.append((frames - target).square().sum())
+            return losses[-1]
 
         curls, frames = _finger_frames(angles)
         loss = loss_fn(frames[-1])
         at_curls = torch.autograd.grad(loss, curls, retain_graph=True)
         at_angles, *at_frames = torch.autograd.grad(loss, [angles, *frames])
+        losses.clear()
         got = expect.call(frame_gradients, angles, loss_fn, errors=errors)
         got = expect.items(got, shape[-1], why="There is one gradient for each joint.")
         for joint, grad in enumerate(got):
@@ -140,6 +143,11 @@ def along_the_finger(frame_gradients: Callable[..., Any]) -> None:
             "angles",
             "Run one backward pass, through every joint.",
             missing="The pass has to go all the way to `angles`, and fill its .grad.",
+        )
+        expect.that(
+            any(expect.saved_bytes(used) == 0 for used in losses),
+            "The gradients are right, but the graph still holds its saved tensors.",
+            "retain_graph keeps no gradient. It is for when another pass follows, and none does.",
         )
 
 
@@ -169,7 +177,8 @@ def do_two_losses_agree(agreement: Callable[..., Any]) -> None:
         )
         # Alike heads keep the cosine far from zero, where a wrong one could pass for it.
         model["b"].load_state_dict(model["a"].state_dict())
-        shared = model["trunk"](torch.randn(6, 4)).tanh()
+        x = torch.randn(6, 4, requires_grad=True)
+        shared = model["trunk"](x).tanh()
         losses = [model["a"](shared).exp().sum(), sign * model["b"](shared).sigmoid().sum()]
         params = list(model.parameters())
         a, b = (
@@ -178,6 +187,11 @@ def do_two_losses_agree(agreement: Callable[..., Any]) -> None:
         )
         with gradients_untouched(dict(model.named_parameters())):
             got = expect.call(agreement, *losses, params, errors=errors)
+        expect.that(
+            x.grad is None,
+            "The model's input, a leaf that is not in `params`, was given a gradient.",
+            "Putting back the .grad of `params` is not enough. Ask only for what you need.",
+        )
         expect.that(
             isinstance(got, float),
             f"It returned {type(got).__name__}, where a float was expected.",

@@ -57,7 +57,8 @@ def frozen_critic(judged: Callable[..., Any]) -> None:
         wall = "no_grad and detach block the way to `sample` too. The critic must be recorded."
         expect.backward(got, upstream, cut=wall)
         slope = torch.autograd.grad(want, sample, upstream)[0]
-        expect.gradient(sample, slope, "sample", missing=wall)
+        through = "It has to come back through the critic's own operations, unchanged."
+        expect.gradient(sample, slope, "sample", through, missing=wall)
         for name, p in critic.named_parameters():
             expect.that(
                 p.grad is None,
@@ -98,6 +99,7 @@ def target_network(td_loss: Callable[..., Any], follow: Callable[..., Any]) -> N
         expect.without(answer, "data", why="Use detach() or torch.no_grad().")
     for shared, gamma in [(False, 0.9), (True, 0.6)]:
         _cuts_the_goal(td_loss, shared, gamma)
+    _cuts_the_reward(td_loss)
     for tau in (0.2, 1.0):
         _follows(follow, tau)
 
@@ -122,6 +124,17 @@ def _cuts_the_goal(td_loss: Callable[..., Any], shared: bool, gamma: float) -> N
     why = "`online(state)` must be recorded and the goal must not, when one network makes both."
     for (name, p), slope in zip(online.named_parameters(), slopes, strict=True):
         expect.gradient(p, slope, f"online.{name}", why, missing=why)
+
+
+def _cuts_the_reward(td_loss: Callable[..., Any]) -> None:
+    reward = torch.randn(7, 1, requires_grad=True)
+    batch = (torch.randn(7, 3), reward, torch.randn(7, 3))
+    expect.backward(expect.call(td_loss, _network(3), _network(3), *batch, 0.9))
+    expect.that(
+        reward.grad is None,
+        "A gradient reached `reward`, so a model that computed it would learn from this loss.",
+        "Cut the whole goal, not just the target's part of it.",
+    )
 
 
 def _follows(follow: Callable[..., Any], tau: float) -> None:
@@ -206,12 +219,15 @@ def snap_to_levels(snap: Callable[..., Any]) -> None:
 
     x = torch.cat([torch.randn(30), torch.randn(10) * 1000]).requires_grad_()
     levels = torch.tensor([0.3, -0.7, 0.1], requires_grad=True)
-    got = expect.tensor(expect.call(snap, x, levels, note="comparing exactly"))
-    expect.values(
-        got,
-        _snapped(x, levels),
-        why="Adding a number and taking it off again rounds. Subtract first, to get a zero.",
-        tolerance=0.0,
+    got, want = expect.call(snap, x, levels, note="comparing exactly"), _snapped(x, levels)
+    rounds = "Adding a number and taking it off again rounds. Subtract first, to get a zero."
+    got = expect.values(got, want, why="Each element becomes its nearest level.", tolerance=1e-2)
+    worst = (got - want).abs().argmax()
+    expect.that(
+        got.equal(want),
+        f"For the element {x[worst].item():.6g} it gave {got[worst].item():.9g}, and the level is "
+        f"{want[worst].item():.9g}.",
+        rounds,
     )
 
 
