@@ -13,7 +13,8 @@ def test_autograde_and_override_in_formgrader(course, page, tmp_path):
     expect.set_options(timeout=120_000)
     place(course, "s2", b"\xef\xbb\xbf" + sums(course, double=WRONG_DOUBLE))
     with serving(course.root, tmp_path / "jupyter") as (url, token):
-        page.goto(f"{url}formgrader/manage_submissions/sums?token={token}")
+        page.goto(f"{url}?token={token}")
+        page.goto(f"{url}formgrader/manage_submissions/sums")
         page.locator("td.autograde a").click()
         expect(page.get_by_text("Successfully autograded")).to_be_visible()
         assert marks(course)["s2"] == ("3", "graded")

@@ -29,8 +29,8 @@ def code_objects(answer: object) -> Iterator[CodeType]:
     elif inspect.isfunction(answer) and not hasattr(answer, "__wrapped__"):
         yield answer.__code__
     else:
-        # `fn` is where the CUDA simulator keeps a kernel's function.
-        for wrapper_attribute in ("__wrapped__", "py_func", "fn"):
+        # The last two are where the CUDA simulator and torch's custom operators keep a function.
+        for wrapper_attribute in ("__wrapped__", "py_func", "fn", "_init_fn"):
             if (inner := getattr(answer, wrapper_attribute, None)) is not None:
                 yield from code_objects(inner)
                 return

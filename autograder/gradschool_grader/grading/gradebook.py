@@ -32,7 +32,7 @@ def open_gradebook(path: Path, course_id: str) -> Iterator[Gradebook]:
 
 
 def _create(path: Path) -> None:
-    """What nbgrader does, but in one step that no interruption can halve, and with no subprocess."""
+    """What nbgrader does, but with no subprocess, and in one step that nothing can interrupt."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     path.parent.mkdir(parents=True, exist_ok=True)
     engine = create_engine(f"sqlite:///{draft}")

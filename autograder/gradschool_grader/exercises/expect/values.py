@@ -67,12 +67,13 @@ def values(
         if got.shape != want.shape:
             fail(f"{name} has shape {tuple(got.shape)}; expected {tuple(want.shape)}.", why)
         differs = ~_agreement(got, want, tolerance)
-        if want.dim() == 0:
-            fail(f"{name} is {show(got)}; expected {show(want)}.", why)
         first = tuple(differs.nonzero()[0].tolist())
+        digits = 6 if f"{got[first].item():.6g}" != f"{want[first].item():.6g}" else 17
+        came, wanted = (f"{side[first].item():.{digits}g}" for side in (got, want))
+        that(want.dim(), f"{name} is {came}; expected {wanted}.", why)
         fail(
             f"{name} differs in {int(differs.sum())} of {want.numel()} elements. "
-            f"At {list(first)} it is {got[first].item():.6g}; expected {want[first].item():.6g}.",
+            f"At {list(first)} it is {came}; expected {wanted}.",
             why,
         )
     that(
