@@ -1,6 +1,6 @@
 """What grading one file gives."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from textwrap import dedent
 from typing import Literal, Self
 
@@ -66,7 +66,7 @@ class Result:
         }
 
     def to_json(self) -> Json:
-        return {key: value for key, value in asdict(self).items() if key != "notebook"}
+        return asdict(replace(self, notebook=None))
 
     @classmethod
     def from_json(cls, data: Json) -> Self:

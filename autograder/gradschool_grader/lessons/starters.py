@@ -13,6 +13,7 @@ So the master runs as it is, and nbgrader without our configuration still releas
 """
 
 import re
+from functools import lru_cache
 
 from gradschool_grader.lessons.notebook_file import Cell
 
@@ -31,6 +32,7 @@ _SOLUTION = re.compile(
 )
 
 
+@lru_cache(maxsize=1024)
 def open_starters(source: str) -> str:
     """Replace each solution that has a starter with that starter, uncommented."""
     opened = _STARTER.sub(
