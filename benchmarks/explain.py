@@ -16,7 +16,7 @@ from torch import nn
 
 from gradschool import explain
 
-ROUNDS = 5
+ROUNDS = 4
 
 
 def mlp():
@@ -47,13 +47,13 @@ def training_step(build):
 
 
 def seconds(build, context, steps):
-    """Entering and leaving the block are part of the cost."""
+    """CPU time, which a busy machine disturbs least. Entering and leaving the block count."""
     step = training_step(build)
-    start = time.perf_counter()
+    start = time.process_time()
     with contextlib.redirect_stdout(io.StringIO()), context():
         for _ in range(steps):
             step()
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def compare_speed():

@@ -4,10 +4,21 @@
 `ledger`. The modules in `kinds` read the ledger and draft findings, which `session` reports.
 """
 
+from typing import TYPE_CHECKING, Any
+
+from gradschool.explainer import session
 from gradschool.explainer.findings import Finding, Related, Report
 from gradschool.explainer.magic import load_ipython_extension, register_if_running
-from gradschool.explainer.session import explain
+
+if TYPE_CHECKING:
+    from gradschool.explainer.session import explain
 
 __all__ = ["Finding", "Related", "Report", "explain", "load_ipython_extension"]
 
-register_if_running()
+
+def __getattr__(name: str) -> Any:
+    if name != "explain":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # On every import of the name: a forked kernel loads this package before it has a shell.
+    register_if_running()
+    return session.explain

@@ -1,0 +1,16 @@
+"""The repaired twin of positional_encoding."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+
+
+class Encode(nn.Module):
+    def forward(self, x):
+        x = x + torch.arange(4.0)
+        return x
+
+
+model = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), Encode(), nn.Linear(4, 1))
+model(torch.randn(3, 4)).sum().backward()

@@ -1,0 +1,13 @@
+"""The repaired twin of rolling_window."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+model = nn.Linear(3, 1)
+window, loss = torch.randn(1, 3), 0
+for _ in range(3):
+    guess = model(window)
+    loss = loss + guess.square().sum()
+    window = torch.cat([window[:, 1:], guess], 1)
+loss.backward()

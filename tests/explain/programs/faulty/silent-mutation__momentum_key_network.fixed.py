@@ -1,0 +1,11 @@
+"""The repaired twin of momentum_key_network."""
+
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+query, key = nn.Linear(3, 3), nn.Linear(3, 3)
+loss = key(query(torch.randn(2, 3))).square().sum()
+loss.backward()
+for slow, fast in zip(key.parameters(), query.parameters(), strict=True):
+    slow.data.mul_(0.9).add_(fast.data, alpha=0.1)

@@ -1,0 +1,12 @@
+"""The repaired twin of targets_sorted."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+torch.manual_seed(0)
+target = torch.randn(6)
+loss = F.mse_loss(nn.Linear(3, 1)(torch.randn(6, 3)).squeeze(1), target)
+ordered = target.numpy().copy()
+ordered.sort()
+loss.backward()
