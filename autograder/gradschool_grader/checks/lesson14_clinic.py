@@ -156,52 +156,60 @@ def new_labels(adapt: Callable[..., Any]) -> None:
         )
 
 
-def _located(guess: Tensor, measured: Tensor, steps: int, lr: float, faults: Faults) -> Tensor:
-    points = guess.clone().requires_grad_()
+def _drug(doses: Tensor, responses: Tensor, steps: int, lr: float, faults: Faults) -> Tensor:
+    curve = torch.tensor([0.0, 0.0, 0.5], requires_grad=True)
+    dosed = doses > 0
+    counted = responses.isfinite() | ("zeros" in faults)
+    if "no controls" in faults:
+        counted = counted & dosed
 
     def loss() -> Tensor:
-        errors = (points[:, None] - points).norm(dim=2) - measured.nan_to_num()
-        squares = errors.square() * (1 if "zeros" in faults else measured.isfinite())
-        return squares.mean() if "count" in faults else squares.sum() / measured.isfinite().sum()
+        floor, middle, steepness = curve
+        if "stuck" in faults:
+            steepness = steepness.detach()
+        effect = torch.sigmoid(steepness * (doses.where(dosed, 1).log() - middle)) * dosed
+        squares = (floor + effect - responses.nan_to_num()).square() * counted
+        return squares.mean() if "count" in faults else squares.sum() / counted.sum()
 
-    _descend([points], loss, steps, lr)
-    return points.detach() - guess
+    _descend([curve], loss, steps, lr)
+    return curve.detach()
 
 
 @exercise(
     "14.3",
-    "Where are the sensors?",
+    "The right dose",
     hints=(
-        "Print `points.grad` straight after backward. One line of the program hides the evidence.",
-        "An entry that the loss leaves out is sent a gradient of zero. Which two operations "
-        "multiply that zero by something that is not finite?",
-        "Pick out the measured pairs first, and take roots and squares of those alone.",
+        "Print `curve.grad` straight after backward. One line of the program hides the evidence.",
+        "Two kinds of dish send a gradient of zero into a product whose other factor is not "
+        "finite. For one kind, even the value of the loss term is right.",
+        "Leave out the spoiled dishes before any arithmetic. Give `log` a harmless dose for the "
+        "controls, and set their effect to zero afterwards.",
     ),
 )
-def sensors(locate: Callable[..., Any]) -> None:
+def right_dose(fit_drug: Callable[..., Any]) -> None:
+    control = "The log of a control's dose is -inf, and backward multiplies that by zero."
     faults = {
-        "zeros": "A missing measurement was treated as a distance of zero. Leave that pair out.",
-        "count": "The mean was taken over all pairs. Divide by the number that were measured.",
+        "stuck": f"The steepness never moved, so a NaN in its gradient is being hidden. {control}",
+        "no controls": "The controls were left out. They are the best evidence for `floor`.",
+        "zeros": "A spoiled dish was treated as a response of zero. Leave that dish out.",
+        "count": "The mean was taken over all dishes. Divide by the number that were not spoiled.",
     }
-    for n, steps, lr in [(6, 3, 0.5), (9, 4, 0.8)]:
-        truth = 3 * torch.randn(n, 2)
-        guess = truth + torch.randn(n, 2)
-        measured = torch.cdist(truth, truth).fill_diagonal_(torch.nan)
-        measured[0, 2:4] = measured[2:4, 0] = measured[n - 1, 1] = torch.nan
-        with expect.unchanged({"guess": guess, "measured": measured}, CALLERS):
-            got = expect.tensor(expect.call(locate, guess, measured, steps, lr))
-        if got.shape != guess.shape:
-            expect.values(got, guess, why="Return a position for each sensor.")
-        stuck = (got == guess).all(dim=1) | ~got.isfinite().all(dim=1)
-        expect.that(
-            not stuck.any(),
-            f"{int(stuck.sum())} of {n} sensors did not move, or ended at NaN.",
-            "Their gradient is NaN. Leaving an entry out afterwards sends it a zero, and zero "
-            "times NaN or inf is NaN: look at the square of a gap, and at the root of zero.",
-        )
-        why = "Take plain SGD steps on the mean squared error of the measured distances."
-        program = partial(_located, guess, measured, steps, lr)
-        healthy(got - guess, program, faults, "The movement of the sensors", why)
+    for n, steps, lr in [(8, 4, 0.5), (12, 6, 0.3)]:
+        doses = torch.logspace(-1, 1.5, n)
+        doses[[0, 3]] = 0
+        responses = 0.4 + torch.sigmoid(2 * doses.log() - 1) + 0.1 * torch.rand(n)
+        responses[[2, n - 2]] = torch.nan
+        with expect.unchanged({"doses": doses, "responses": responses}, CALLERS):
+            got = expect.tensor(expect.call(fit_drug, doses, responses, steps, lr))
+        if got.shape == (3,):
+            expect.that(
+                got.isfinite().all() and got[0] != 0,
+                f"It returned {got.tolist()}; expected three finite numbers that have all moved.",
+                "The gradient is NaN. Leaving a term out afterwards sends it a zero, and zero "
+                "times NaN or inf is NaN. Look at the spoiled dishes, and at the controls.",
+            )
+        why = "Take plain SGD steps. A control's effect is exactly 0, which an epsilon changes."
+        healthy(got, partial(_drug, doses, responses, steps, lr), faults, "The result", why)
 
 
 def _hung(

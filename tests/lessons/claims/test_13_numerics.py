@@ -36,3 +36,10 @@ def test_gradcheck_fails_a_right_gradient_within_a_step_of_a_kink():
 
 def test_a_small_angle_is_lost_in_its_float32_cosine():
     assert torch.tensor(1e-4).cos() == 1
+
+
+def test_the_subgradient_of_norm_has_no_derivative_at_zero():
+    x = torch.zeros(3, requires_grad=True)
+    (gradient,) = torch.autograd.grad(x.norm(), x, create_graph=True)
+    assert gradient.tolist() == [0, 0, 0]
+    assert torch.autograd.grad(gradient.sum(), x)[0].isnan().all()
