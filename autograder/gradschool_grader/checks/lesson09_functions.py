@@ -4,6 +4,7 @@ import itertools
 import weakref
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import Function
@@ -43,6 +44,7 @@ def _by_hand(answer: Any) -> None:
     expect.without(
         answer,
         *("enable_grad", "set_grad_enabled", "vjp", "jacobian", "jacrev", "jacfwd"),
+        *("grad", "grad_and_value", "jvp", "linearize", "make_dual"),
         why="Work the derivative out, and write it in backward.",
     )
 
@@ -56,6 +58,16 @@ def _passes_audit(answer: Any, *inputs: Any) -> None:
 
 def _double(*shape: int, grad: bool = True) -> Tensor:
     return torch.randn(shape, dtype=torch.float64, requires_grad=grad)
+
+
+class _SendsNone(Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        return x.sum()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> None:
+        return None
 
 
 @exercise(
@@ -216,6 +228,17 @@ def three_outputs(Clip: Any) -> None:
                 f"Backward was given a tensor of zeros for the unused `{names[i]}`.",
                 "Torch materialises a missing gradient unless forward tells it not to.",
             )
+
+    x = torch.tensor([-0.5, 0.2, 0.5, 0.9], requires_grad=True)
+    note = "with elements on the limit"
+    got = expect.items(expect.call(Clip.apply, x, 0.5, note=note), 3)
+    expect.values(got[2], torch.tensor([1.0, 1, 1, 0]), "`inside`", "The limit counts as inside.")
+    expect.trying("backward through Clip from a later node that returns None")
+    nothing = "All three gradients are None here, as they are in one of gradcheck's tests."
+    with expect.errors_mean({"": nothing}):
+        _SendsNone.apply(got[0]).backward()
+    if x.grad is not None:
+        expect.gradient(x, torch.zeros_like(x), "x", nothing)
     _passes_audit(Clip, _double(2, 3), 0.6)
 
 
@@ -253,6 +276,16 @@ def product_with_zeros(RowProduct: Any) -> None:
             wrong_gradient=why,
             note=note,
             errors=_ERRORS,
+        )
+    for x in (one_zero, two_zeros):
+        (want,) = torch.autograd.grad(x.prod(dim=1).sum(), x)
+        expect.backward(expect.call(RowProduct.apply, x, note="with zeros in it").sum())
+        stray = expect.tensor(x.grad, "The gradient")[want == 0].abs().max().item()
+        expect.that(
+            stray == 0,
+            f"A derivative that should be exactly 0 has size {stray:.3g}.",
+            "A small number in place of a zero is only as small as its neighbours let it be: "
+            "large ones multiply it up. Leave each element out of its own product instead.",
         )
     _passes_audit(RowProduct, _double(2, 3))
 
@@ -298,6 +331,12 @@ def softplus_in_place(SoftplusInPlace: Any) -> None:
             f"The node keeps {extra} bytes apart from `x`.",
             "A copy undoes the saving. The derivative can be had from the output.",
         )
+        for name, kept in getattr(y.grad_fn, "__dict__", {}).items():
+            expect.that(
+                not isinstance(kept, np.ndarray | list),
+                f"The node keeps numbers of its own in `ctx.{name}`.",
+                "They take memory as a tensor would. The derivative can be had from the output.",
+            )
         upstream = torch.randn_like(whole)
         expect.backward(whole, upstream.clone(), errors=errors)
         expect.values(

@@ -108,8 +108,8 @@ def _with_backward(
         "The question is not whether the backward is right, only whether this test can tell.",
         "Work each case out for `grad = [1, 0, 0]` and for `grad = [0, 0, 1]`. The true results "
         "are `[1, 0, 0]` and `[0, 0, 4]`.",
-        "Every `x` is positive, every upstream entry is 0 or 1, each call gets its own upstream "
-        "tensor, and an error under 0.1% is allowed.",
+        "Every `x` is positive, every upstream entry is 0 or 1, the upstream is refilled before "
+        "each call, and an error under 0.1% is allowed.",
     ),
 )
 def does_gradcheck_notice(passes: object) -> None:
@@ -157,7 +157,7 @@ _FAULTS: list[tuple[str, Callable[[Tensor], Tensor], str]] = [
     (
         "is right, but zeroes a contiguous upstream gradient afterwards",
         lambda g: g.clone() + g.zero_() if g.is_contiguous() else g,
-        "Keep a copy of what you send, and compare after the call.",
+        "Send a contiguous one too. Keep a copy of what you send, and compare after the call.",
     ),
     (
         "reads a transposed upstream gradient as if it were contiguous",

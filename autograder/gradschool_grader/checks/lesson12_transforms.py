@@ -117,7 +117,7 @@ def clip_each_example(clipped_gradient: Callable[..., Any]) -> None:
             got = expect.call(clipped_gradient, model, x, labels, limit, errors=errors)
         expect.that(
             len(runs) <= 1 and len(passes) <= 2,
-            f"The model ran {len(runs)} times forward and {len(passes)} times backward.",
+            f"Passes through the model: {len(runs)} forward and {len(passes)} backward.",
             "vmap does every example in one run.",
         )
         expect.that(
@@ -144,6 +144,8 @@ def clip_each_example(clipped_gradient: Callable[..., Any]) -> None:
                 f"The entry for `{name}`",
                 "Scale each example's gradient by min(1, limit / length), then average.",
                 mistakes={why: value.view_as(p) for why, value in mistakes.items()},
+                # Torch's own renorm and clip_grad_norm_ add a little to the length.
+                tolerance=1e-4,
             )
 
     clips(nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 3)), torch.randn(7, 4))
@@ -278,6 +280,7 @@ def filter_in_every_mode(Filter: Any) -> None:
         isinstance(Filter, type) and issubclass(Filter, Function),
         f"Expected a subclass of torch.autograd.Function, and found {expect.show(Filter)}.",
     )
+    expect.that("apply" not in vars(Filter), "Your class replaces `apply`.", "Leave it to torch.")
     errors = {
         "data pointer": _THROUGH_APPLY,
         "numpy": _THROUGH_APPLY,
@@ -290,10 +293,10 @@ def filter_in_every_mode(Filter: Any) -> None:
         h, times = torch.randn(length, dtype=x.dtype), torch.arange(length)
         matrix = h[(times[:, None] - times).abs()].tril()
         array = matrix.numpy()
-        runs: list[None] = []
+        runs: list[int] = []
 
         def routine(signal: np.ndarray) -> np.ndarray:
-            runs.append(None)
+            runs.append(signal.size)
             return signal @ array[: signal.shape[-1], : signal.shape[-1]].T
 
         def reference(x: Tensor) -> Tensor:
@@ -310,6 +313,13 @@ def filter_in_every_mode(Filter: Any) -> None:
                 f"The routine ran {len(runs)} times, where {allowed} would do.",
                 "It takes a whole batch at once.",
             )
+            # A Hessian sends a batch with a tangent for every element.
+            if mode != "torch.func.hessian":
+                expect.that(
+                    max(runs, default=0) <= x.numel(),
+                    f"The routine was given {max(runs, default=0)} numbers; `x` has {x.numel()}.",
+                    "The filter's matrix has T * T entries. Apply it without building it.",
+                )
 
-    works(torch.randn(2, 3, 5, dtype=torch.float64))
+    works(torch.randn(2, 3, 7, dtype=torch.float64))
     works(torch.randn(4, 4, 4, dtype=torch.float64))

@@ -111,7 +111,8 @@ def hessian_vector_product(hessian_times: Callable[..., Any]) -> None:
             for i, (came, want) in enumerate(zip(expect.items(got, 3), wanted, strict=True)):
                 expect.tensor(came, f"Item {i}", "Return zeros in place of None.")
                 why = "Sum the dot products over all the parameters, and differentiate that."
-                expect.values(came, want, f"Item {i}", why)
+                zeros = "A parameter that is linear or unused does not make the others' parts zero."
+                expect.values(came, want, f"Item {i}", why, mistakes={zeros: want * 0})
             expect.that(
                 all(p.grad is None for p in params), "A .grad was filled.", "Use autograd.grad."
             )
@@ -225,6 +226,7 @@ def solver_of_every_order(LambertW: Any) -> None:
         isinstance(LambertW, type) and issubclass(LambertW, Function),
         f"Expected a subclass of torch.autograd.Function, and found {expect.show(LambertW)}.",
     )
+    expect.that("apply" not in vars(LambertW), "Your class replaces `apply`.", "Leave it to torch.")
     constant = (
         "Backward uses something with no history. Only an input, or the very tensor that forward "
         "returns, is saved with one."
@@ -245,5 +247,5 @@ def solver_of_every_order(LambertW: Any) -> None:
                 (got,) = torch.autograd.grad(got, x, upstream, create_graph=True)
             (want,) = torch.autograd.grad(want, x, upstream, create_graph=True)
             if got.isnan().any():
-                why = "At 0 your formula is 0 / 0. Use `w / x = exp(-w)`."
+                why = "At 0 your formula is 0 / 0, even behind a `where`. Use `w / x = exp(-w)`."
             expect.values(got, want, f"The {order} derivative, under a random upstream,", why)
