@@ -364,15 +364,16 @@ def adjoint_race(lookup_adjoint: Any) -> None:
         _result(
             rehearse(lookup_adjoint, inputs, "grad_table", rehearsal), want, "`grad_table`", why
         )
-        expect.that(
-            not rehearsal.raced,
-            "Two iterations of one `prange` loop wrote to the same element.",
-            "On two threads, one of those updates can be lost.",
-        )
     expect.that(
         lookup_adjoint.targetoptions.get("parallel") and len(rehearsal.busy_iterations) > 1,
         "The adding is not shared among threads.",
-        "It needs `parallel=True` and an outer `prange` loop that writes the sums.",
+        "It needs `parallel=True`, and a `prange` loop in which several iterations write sums.",
+    )
+    sums = want.numpy()
+    expect.that(
+        not any(x.shape == sums.shape and np.allclose(x, sums) for x in rehearsal.serial_work),
+        "The sums were finished before the `prange` loop began.",
+        "One thread did all the adding. Move it into that loop.",
     )
     _result(perform(lookup_adjoint, inputs, "grad_table"), want, "`grad_table`", why)
 

@@ -4,7 +4,7 @@ Compiled, a bad index corrupts memory, an unwritten element holds anything and a
 now and then. In a rehearsal the first raises, the second is NaN, and the third is always noticed.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import wraps
 from types import FunctionType
 from typing import Any
@@ -17,11 +17,15 @@ from numba.extending import is_jitted
 from gradschool_grader.exercises import expect
 
 _LIBRARY = ("linear_scan", "causal_dot", "kernels", "_forward", "_backward", "objmode")
+_UNCOMPILABLE = (
+    "It runs as Python, but numba cannot compile it. Keep to loops, numbers and NumPy arrays, and "
+    "call it yourself to read the whole message."
+)
 _ERRORS = {
     "out of bounds": "Compiled, this index would have touched memory outside the array, with no "
     "error. Look at the first and the last pass of each loop.",
-    "nopython": "It runs as Python, but numba cannot compile it. Keep to loops, numbers and NumPy "
-    "arrays, and call it yourself to read the whole message.",
+    "nopython": _UNCOMPILABLE,
+    "lowering": _UNCOMPILABLE,
 }
 
 
@@ -39,8 +43,10 @@ class _Overlay:
 class Rehearsal:
     """One uncompiled run of a loop, which notes what each iteration of a `prange` writes."""
 
-    def __init__(self) -> None:
+    def __init__(self, order: Callable[[range], Iterable[int]] = iter) -> None:
         self.raced = False
+        self.serial_work: list[np.ndarray] = []  # the arrays before any `prange` had written
+        self._order = order
         self.busy_iterations: set[tuple[object, int]] = set()
         self._iteration: tuple[object, int] | None = None
         self._writers: dict[tuple[object, int], int] = {}
@@ -64,12 +70,13 @@ class Rehearsal:
     def uncompiled(self, loop: Any) -> Callable[..., Any]:
         """The loop's Python function, with this rehearsal's `prange` and allocators."""
         makers = ("empty", "empty_like", "zeros", "zeros_like", "ones", "full")
-        allocators = {name: self._allocator(name) for name in makers}
-        swaps = {id(getattr(np, name)): maker for name, maker in allocators.items()} | {
-            id(np): _Overlay(np, **allocators),
-            id(numba): _Overlay(numba, prange=self._prange),
-            id(numba.prange): self._prange,
-        }
+        allocators: dict[str, Any] = {name: self._allocator(name) for name in makers}
+        # A loop that divides its work by the thread count must get the same marks on one core.
+        threads: dict[str, Any] = {"prange": self._prange, "get_num_threads": lambda: 3}
+        swaps: dict[int, object] = {}
+        for module, replaced in [(np, allocators), (numba, threads)]:
+            swaps[id(module)] = _Overlay(module, **replaced)
+            swaps |= {id(getattr(module, name)): new for name, new in replaced.items()}
         source = loop.py_func
         names: dict[str, Any] = {
             name: swaps.get(id(value), value) for name, value in source.__globals__.items()
@@ -103,8 +110,10 @@ class Rehearsal:
         if self._iteration is not None:  # numba runs an inner prange serially
             yield from range(*bounds)
             return
+        if not self.busy_iterations:
+            self.serial_work = [np.array(array) for array in self._arrays]
         loop = object()
-        for i in range(*bounds):
+        for i in self._order(range(*bounds)):
             self._iteration = loop, i
             yield i
         self._iteration = None
@@ -138,11 +147,27 @@ def rehearse(
 
     `fills` names the input that holds the result, for a loop that returns nothing.
     """
+
+    def run(rehearsal: Rehearsal) -> Any:
+        arrays = _arrays(inputs)
+        if fills:
+            arrays[fills] = rehearsal.watched(arrays[fills])
+        return _call(rehearsal.uncompiled(loop), inputs, arrays, fills, "run uncompiled")
+
     rehearsal = rehearsal or Rehearsal()
-    arrays = _arrays(inputs)
-    if fills:
-        arrays[fills] = rehearsal.watched(arrays[fills])
-    return _call(rehearsal.uncompiled(loop), inputs, arrays, fills, "run uncompiled")
+    result = run(rehearsal)
+    if loop.targetoptions.get("parallel"):
+        expect.that(
+            not rehearsal.raced,
+            "Two iterations of one `prange` loop wrote to the same element.",
+            "On two threads, one of those updates can be lost.",
+        )
+        expect.that(
+            _agree(result, run(Rehearsal(reversed))),
+            "The result changes when a `prange` loop takes its iterations in another order.",
+            "Threads keep no order. A step that needs an earlier one belongs in a plain `range`.",
+        )
+    return result
 
 
 def perform(loop: Any, inputs: Mapping[str, Any], fills: str = "") -> Any:
@@ -172,6 +197,15 @@ def recording(loop: Callable[..., Any], calls: list[bool]) -> Callable[..., Any]
 
     vars(recorded)["py_func"] = loop  # a call that goes round the compiler is not counted
     return recorded
+
+
+def _agree(first: Any, second: Any) -> bool:
+    if isinstance(first, tuple):
+        return all(map(_agree, first, second))
+    # Anything but a tensor is refused later, with a better message.
+    return not isinstance(first, torch.Tensor) or torch.allclose(
+        first, second, rtol=1e-3, atol=1e-4, equal_nan=True
+    )
 
 
 def _arrays(inputs: Mapping[str, Any]) -> dict[str, Any]:
