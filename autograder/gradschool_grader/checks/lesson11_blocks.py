@@ -122,6 +122,18 @@ def one_addition_for_each_block(add_dot: Any) -> None:
         )
         most = most_for_one_thread(accesses_to([launch], x, "read"))
         expect.that(most == 1, f"One thread took {most} products.", "Give each thread one.")
+        shared = [access for access in launch.accesses if access.shared]
+        expect.that(
+            all(access.kind != "atomic" for access in shared),
+            "The block adds its products with atomics in shared memory.",
+            "Those wait in a queue too. Keep the folding, which needs only barriers.",
+        )
+        most = most_for_one_thread(shared)
+        expect.that(
+            most <= THREADS // 2,
+            f"One thread went through {most} slots of shared memory.",
+            "The others wait while it does. Folding shares that work, and takes five rounds.",
+        )
 
 
 @exercise(

@@ -1,6 +1,7 @@
 """Checks and hints for 11-cuda, up to atomics: threads that work alone."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -17,8 +18,11 @@ from gradschool_grader.checks.cuda_answers import (
     through_scan_rows,
     writes_behind,
 )
+from gradschool_grader.checks.cuda_memory import WARP
 from gradschool_grader.exercises import expect
 from gradschool_grader.exercises.exercise import exercise
+
+_SMALL_BLOCKS = "A GPU runs 32 threads of a block at a time, so a smaller block wastes the rest."
 
 
 @exercise(
@@ -35,6 +39,7 @@ from gradschool_grader.exercises.exercise import exercise
 )
 def thread_for_each_element(factor_gradient: Callable[..., Any]) -> None:
     sizes = [(5, 37, torch.float32), (35, 3, torch.float64), (1, 1, torch.float32)]
+    fullest = 0
     for batch, steps, dtype in [*sizes, (1, 1031, torch.float32)]:
         g, h = torch.randn(2, batch, steps, dtype=dtype)
         result, launches = call_launcher(factor_gradient, g, h)
@@ -54,6 +59,14 @@ def thread_for_each_element(factor_gradient: Callable[..., Any]) -> None:
         )
         most = most_for_one_thread(writes)
         expect.that(most == 1, f"One thread wrote {most} elements.", "The grid replaces the loops.")
+        threads = {(access.block, access.thread) for access in writes}
+        fullest = max(fullest, *Counter(block for block, _ in threads).values())
+    # A block of 32 threads can overhang every one of these shapes, but never by this much.
+    expect.that(
+        fullest > WARP // 4,
+        f"No block had more than {fullest} of its threads at work.",
+        _SMALL_BLOCKS,
+    )
 
 
 @exercise(
@@ -147,7 +160,14 @@ def turn_the_memory_round(coalesced_scan: Callable[..., Any]) -> None:
             reference.linear_scan(*args),
             why=f"Round the grid up, and return the tensor that the kernel filled. {UNWRITTEN}",
         )
-        for request in launches[0].requests():
+        requests = launches[0].requests()
+        fullest = max(map(len, requests))
+        expect.that(
+            fullest >= WARP,
+            f"No warp had more than {fullest} of its threads at work.",
+            _SMALL_BLOCKS,
+        )
+        for request in requests:
             addresses = [access.address for access in request]
             gap = (max(addresses) - min(addresses)) // max(len(addresses) - 1, 1)
             expect.that(
@@ -167,8 +187,8 @@ def turn_the_memory_round(coalesced_scan: Callable[..., Any]) -> None:
         "may be going there?",
         "The same token can come up in many threads, so the addition must be atomic. An entry "
         "that no token names is never written at all.",
-        "Start from `grad_a.new_zeros(size)`. Inside a guard, the kernel is one line: "
-        "`cuda.atomic.add(grad_table, tokens[i], grad_a[i])`.",
+        "Start from a table of zeros, and size the grid by the tokens. Inside a guard, the kernel "
+        "is one atomic addition, with the thread's token as its index.",
     ),
 )
 def one_table_many_readers(table_gradient: Callable[..., Any]) -> None:
