@@ -16,6 +16,7 @@ _HOMES = {
     "audit": "auditor",
     "draw": "graphs",
     "explain": "explainer",
+    "load_ipython_extension": "explainer",
     "replay": "replayer",
     "xray": "graphs",
 }

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from gradschool.graphs import internals
+from gradschool import internals
 
 APPLY_CODE = inspect.getattr_static(Function, "apply").__func__.__code__
 

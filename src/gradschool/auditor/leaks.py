@@ -9,12 +9,12 @@ from typing import Any
 
 from torch import Tensor
 
+from gradschool import internals
 from gradschool.auditor import wording
 from gradschool.auditor.calls import function_name, nodes_behind
 from gradschool.auditor.report import AuditFinding
 from gradschool.auditor.storage import places_on, shared_places
 from gradschool.auditor.subject import Raised, Subject
-from gradschool.graphs import internals
 
 _SAVE = (
     "Pass the tensor to `ctx.save_for_backward` and read it from `ctx.saved_tensors`. That makes "

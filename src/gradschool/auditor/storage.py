@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 from torch.autograd import Function
 
-from gradschool.graphs import internals
+from gradschool import internals
 
 Kept = Tensor | np.ndarray
 _MOST_ITEMS = 50

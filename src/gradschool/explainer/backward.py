@@ -5,7 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from gradschool.explainer import internals, source
+from gradschool import internals
+from gradschool.explainer import source
 from gradschool.explainer.graph import Graph
 from gradschool.explainer.kinds import freed, inplace, nonfinite
 from gradschool.explainer.kinds.cut import raised
@@ -18,7 +19,7 @@ from gradschool.explainer.ledger import Ledger
 from gradschool.explainer.lines import LineTracer
 from gradschool.explainer.records import Op, Pass
 from gradschool.explainer.sites import Site, Spot
-from gradschool.graphs.internals import LiveNode, grad_fn
+from gradschool.internals import LiveNode, grad_fn
 
 
 class Passes:

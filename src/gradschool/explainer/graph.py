@@ -8,7 +8,7 @@ from torch import Tensor
 from gradschool.explainer.ledger import Ledger, is_accumulator
 from gradschool.explainer.records import Op, Pass
 from gradschool.explainer.sites import Site
-from gradschool.graphs.internals import LiveNode, grad_fn
+from gradschool.internals import LiveNode, grad_fn
 
 
 class Graph:

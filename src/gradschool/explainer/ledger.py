@@ -10,14 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gradschool.explainer import internals, pictures
+from gradschool import internals
+from gradschool.explainer import pictures
 from gradschool.explainer.findings import Finding, Kind, Related
 from gradschool.explainer.fingerprints import Fingerprint, can_print
 from gradschool.explainer.records import Cut, Draft, How, Leaf, Note, Op, Pass, Write, Writes
 from gradschool.explainer.sites import Site, SiteBook, Spot
 from gradschool.graphs.capture import walk
-from gradschool.graphs.internals import LiveNode, grad_fn, node_name
 from gradschool.graphs.picture import Picture
+from gradschool.internals import LiveNode, grad_fn, node_name
 
 _WRITES_KEPT = 64
 _RESULTS_KEPT = 128

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
-from gradschool.explainer import internals, source
+from gradschool import internals
+from gradschool.explainer import source
 from gradschool.explainer.ledger import Ledger
 from gradschool.explainer.records import Op
 from gradschool.explainer.sites import Spot, Store

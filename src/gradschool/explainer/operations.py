@@ -19,7 +19,7 @@ from gradschool.explainer.naming import build_spot
 from gradschool.explainer.records import Cut, How, Op
 from gradschool.explainer.roles import Role
 from gradschool.explainer.sites import Site, Spot
-from gradschool.graphs.internals import grad_fn, is_leaf, version
+from gradschool.internals import grad_fn, is_leaf, version
 
 _SAME_UPDATE = 4
 """How many lines after a read of `.grad` a write to a leaf may be, to count as the same update."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from enum import IntEnum, auto
 from typing import Any
 
-from gradschool.explainer import internals
+from gradschool import internals
 
 
 class Role(IntEnum):

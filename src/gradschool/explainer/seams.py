@@ -22,14 +22,14 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from gradschool.explainer import internals
+from gradschool import internals
 from gradschool.explainer.calls import Call, tensors_in
 from gradschool.explainer.kinds import nonleaf
 from gradschool.explainer.ledger import parameters_of
 from gradschool.explainer.roles import Role
 from gradschool.explainer.sites import inside_tool
 from gradschool.explainer.watcher import Watcher
-from gradschool.graphs.internals import version
+from gradschool.internals import version
 
 Next = Callable[..., Any]
 _MISSING = object()

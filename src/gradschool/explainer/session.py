@@ -7,7 +7,8 @@ from contextlib import ExitStack
 from types import FrameType, TracebackType
 from typing import Any
 
-from gradschool.explainer import internals, pictures
+from gradschool import internals
+from gradschool.explainer import pictures
 from gradschool.explainer.findings import Report, gap_line
 from gradschool.explainer.lines import LineTracer
 from gradschool.explainer.records import Draft

@@ -14,13 +14,12 @@ from torch.overrides import TorchFunctionMode
 from gradschool.explainer import roles, source
 from gradschool.explainer.backward import Passes
 from gradschool.explainer.calls import Call
-from gradschool.explainer.internals import in_transform, untracked
 from gradschool.explainer.kinds import nonleaf
 from gradschool.explainer.ledger import Ledger
 from gradschool.explainer.operations import Operations
 from gradschool.explainer.roles import Role
 from gradschool.explainer.sites import Site, Spot, inside_tool
-from gradschool.graphs.internals import is_leaf
+from gradschool.internals import in_transform, is_leaf, untracked
 
 _MOST_FUNCTIONS = 4096
 

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
-from gradschool.graphs import internals
-from gradschool.graphs.internals import LiveNode, LiveSaved
+from gradschool import internals
 from gradschool.graphs.snapshot import Edge, Node, Saved, Snapshot, Storage, TensorInfo
 from gradschool.graphs.values import summarise
+from gradschool.internals import LiveNode, LiveSaved
 
 
 def take_snapshot(

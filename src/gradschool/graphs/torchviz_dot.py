@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from gradschool.graphs import internals
+from gradschool import internals
 from gradschool.graphs.cards import make_sheet
 from gradschool.graphs.folding import Folding, ends, fold
 from gradschool.graphs.picture import Picture

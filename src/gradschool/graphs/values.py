@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from gradschool.graphs import internals
+from gradschool import internals
 from gradschool.graphs.snapshot import Values
 
 _FEW = 4

@@ -5,7 +5,7 @@ import sys
 import torch
 from torch import Tensor
 
-from gradschool.graphs import internals
+from gradschool import internals
 from gradschool.graphs.arguments import describe_non_tensor
 from gradschool.graphs.capture import take_snapshot
 from gradschool.graphs.names import names_in_frame

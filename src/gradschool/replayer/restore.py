@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gradschool.graphs import internals
+from gradschool import internals
 
 
 def gradient_holders() -> tuple[list[Tensor], list[Tensor]]:

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import GradientEdge
 
-from gradschool.graphs import internals
+from gradschool import internals
 from gradschool.graphs.capture import walk
-from gradschool.graphs.internals import LiveNode
 from gradschool.graphs.snapshot import Shape
 from gradschool.graphs.values import summarise
+from gradschool.internals import LiveNode
 from gradschool.replayer.restore import gradient_holders, restored
 
 _IN_FULL = 16  # numbers

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from gradschool.explainer import internals, source
+from gradschool import internals
+from gradschool.explainer import source
 from gradschool.explainer.ledger import Ledger
 from gradschool.explainer.naming import tensor_name
 from gradschool.explainer.pictures import Scene
 from gradschool.explainer.records import Op, Write
 from gradschool.explainer.sites import Site, Spot
-from gradschool.graphs.internals import is_leaf, view_base
+from gradschool.internals import is_leaf, view_base
 
 if TYPE_CHECKING:
     from gradschool.explainer.graph import Graph

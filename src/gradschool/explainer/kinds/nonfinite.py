@@ -14,14 +14,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gradschool.explainer import internals, source
+from gradschool import internals
+from gradschool.explainer import source
 from gradschool.explainer.graph import Graph, node_of
 from gradschool.explainer.ledger import Ledger
 from gradschool.explainer.naming import leaf_name
 from gradschool.explainer.pictures import Scene
 from gradschool.explainer.records import Op
 from gradschool.explainer.sites import Spot
-from gradschool.graphs.internals import LiveNode, grad_fn
+from gradschool.internals import LiveNode, grad_fn
 
 _HARMLESS = re.compile(
     "(Add|Sub|Rsub|Neg|Sum|Mean|T|Transpose|Permute|View|UnsafeView|ReshapeAlias|Expand|Clone|Alias"

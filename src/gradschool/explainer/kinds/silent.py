@@ -2,14 +2,15 @@
 
 from torch import Tensor
 
-from gradschool.explainer import internals, source
+from gradschool import internals
+from gradschool.explainer import source
 from gradschool.explainer.fingerprints import Fingerprint, can_print
 from gradschool.explainer.graph import Graph
 from gradschool.explainer.ledger import Ledger
 from gradschool.explainer.pictures import Scene
 from gradschool.explainer.records import Draft, Op
 from gradschool.explainer.sites import Spot
-from gradschool.graphs.internals import LiveNode
+from gradschool.internals import LiveNode
 
 
 class Mutations:
