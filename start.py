@@ -140,12 +140,16 @@ def set_up(extra: str) -> None:
         pip_install(next(line for line in pins if line.startswith("torch==")))
         say("[3/3] Installing JupyterLab, nbgrader and the course")
         pip_install("-e", f".[{extra}]")
+        # pip compiles no editable code, and the grader's sandbox cannot write what it compiles.
+        subprocess.run([str(PYTHON), "-m", "compileall", "-q", "src", "autograder"], cwd=ROOT)
         stamp = {"root": str(ROOT), "digest": requirements_digest(), "extra": extra}
         STAMP.write_text(json.dumps(stamp), "utf-8")
         say("Set-up is complete.")
 
 
 def test(pytest_options: list[str]) -> int:
+    # Tests run side by side, where torch's idle threads would spin on each other's cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     for step in (
         ["ruff", "check", "."],
         ["ruff", "format", "--check", "."],

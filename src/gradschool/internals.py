@@ -3,6 +3,8 @@
 Nothing here runs user code: no unpack hook, no checkpoint recomputation, no `__torch_function__`.
 """
 
+from __future__ import annotations
+
 import inspect
 import re
 from collections.abc import Callable, Hashable, Iterator
@@ -10,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -19,7 +21,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils.checkpoint import CheckpointFunction
 
-from gradschool.graphs.snapshot import NodeKind, SavedState, Shape
+if TYPE_CHECKING:  # `graphs` imports this module
+    from gradschool.graphs.snapshot import NodeKind, SavedState, Shape
 
 LiveNode = Any
 """A node of torch's graph. Its many classes share no base that a type checker can see."""

@@ -29,6 +29,7 @@ def start(tmp_path, monkeypatch):
 
     monkeypatch.setattr(module.venv, "create", create)
     monkeypatch.setattr(module.subprocess, "call", pip)
+    monkeypatch.setattr(module.subprocess, "run", lambda *command, **options: None)
     monkeypatch.setattr(module, "runs", lambda code: module.VENV.exists())
     return module
 

@@ -313,3 +313,11 @@ def test_code_with_no_source_still_gets_its_line():
     with pytest.raises(RuntimeError), explain() as report:
         exec(compile(code, "<typed>", "exec"), {})
     assert [(finding.file, finding.line) for finding in report.findings] == [("<typed>", 3)]
+
+
+def test_nan_in_the_data_is_not_blamed_on_the_power():
+    with explain() as report:
+        w = torch.ones(2, requires_grad=True)
+        (w - torch.tensor([0.0, torch.nan])).square().nanmean().backward()
+    (finding,) = report.findings
+    assert "NaN among the values that it saved" in finding.message

@@ -43,6 +43,7 @@ def test_fullgraph_with_changing_shapes(op, device):
 
 @each_device
 @pytest.mark.skipif(shutil.which("g++") is None, reason="inductor needs a C++ compiler")
+@pytest.mark.skipif(" " in torch.__file__, reason="inductor cannot link from a path with a space")
 def test_fullgraph_under_inductor(device):
     problems = [op.inputs((2, 3), dtype=torch.float32, device=device) for op in OPERATIONS]
 

@@ -4,15 +4,17 @@ import re
 from pathlib import Path
 
 import nbformat
-import pytest
 from nbclient import NotebookClient
 
+from gradschool_grader.execution.messages import Step
+from gradschool_grader.execution.worker import Job
 from gradschool_grader.exercises.cells import NO_ERROR, NO_WARNING
 from gradschool_grader.exercises.exercise import lesson_exercises
 from gradschool_grader.lessons.catalog import CHECKOUT, is_untouched
-from gradschool_grader.lessons.code import defined_names, same_code
+from gradschool_grader.lessons.code import defined_names, same_code, used_names
 from gradschool_grader.lessons.notebook_file import read_notebook
 from lessons.recorded import EACH_LESSON, LESSONS, solution
+from submissions import shared_worker
 
 
 @EACH_LESSON
@@ -65,31 +67,32 @@ def test_no_solution_is_released(lesson):
         assert " ".join(solution(question).split()) not in everything
 
 
-def run_in_a_kernel(path, folder, monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(folder.parent / "numba"))
-    notebook = nbformat.read(path, as_version=4)
-    resources = {"metadata": {"path": str(folder)}}
-    NotebookClient(notebook, allow_errors=True, timeout=300, resources=resources).execute()
-    return [(cell, output) for cell in notebook.cells for output in cell.get("outputs", [])]
-
-
-@pytest.mark.parametrize("folder", ["solutions", "notebooks"])
 @EACH_LESSON
-def test_runs_top_to_bottom(lesson, folder, tmp_path, monkeypatch):
-    """No stray error or warning, with the solutions or without, and at least two pictures."""
+def test_master_runs_top_to_bottom(lesson, tmp_path, monkeypatch):
+    """In a real kernel with a cold numba cache: no error or warning, and two pictures or more."""
     monkeypatch.setenv("GRADSCHOOL_WORKSPACE", str(tmp_path / "workspace"))
-    path = CHECKOUT / folder / lesson.name / lesson.path.name
-    outputs = run_in_a_kernel(path, tmp_path, monkeypatch)
-    errors = {cell.id: output for cell, output in outputs if output.output_type == "error"}
-    unattempted = {q.id for q in lesson.questions} if folder == "notebooks" else set()
-    assert errors.keys() == unattempted, [error.evalue for error in errors.values()]
-    assert all(error.traceback[0].endswith("not attempted yet") for error in errors.values())
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "numba"))
+    notebook = nbformat.read(lesson.path, as_version=4)
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": str(tmp_path)}}).execute()
+    outputs = [(cell, output) for cell in notebook.cells for output in cell.get("outputs", [])]
     for cell, output in outputs:
         assert output.get("name") != "stderr", f"{cell.id}: {output.text}"
         assert NO_ERROR not in output.get("text", ""), cell.id
         assert NO_WARNING not in output.get("text", ""), cell.id
     kinds = [output.get("data", {}) for _, output in outputs]
     assert sum("image/svg+xml" in data or "image/png" in data for data in kinds) >= 2
+
+
+@EACH_LESSON
+def test_released_notebook_runs_without_its_answers(lesson):
+    """Only an example that calls an answer can run differently from the master's."""
+    released = read_notebook(CHECKOUT / "notebooks" / lesson.relative_path)
+    cells = [cell for cell in released.cells if cell.kind == "code" and not cell.is_test]
+    answers = {name for cell in cells if cell.is_answer for name in defined_names(cell.source)}
+    if not any(answers & used_names(cell.source) for cell in cells if not cell.is_answer):
+        cells = [cell for cell in cells if cell.is_answer or cell.is_locked]
+    outcomes = shared_worker().run(Job([Step("example", cell.source) for cell in cells], 0))
+    assert {c.id: o.error for c, o in zip(cells, outcomes, strict=True) if not o.completed} == {}
 
 
 def test_ids_and_numbers_are_for_ever():

@@ -11,7 +11,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from nbgrader.api import Base, Comment, Grade, Gradebook, MissingEntry, SubmittedNotebook
 from nbgrader.dbutil import ALEMBIC_DIR
-from sqlalchemy import create_engine
+from sqlalchemy import URL, create_engine
 from sqlalchemy.exc import DatabaseError
 
 from gradschool_grader.errors import CourseError
@@ -25,17 +25,22 @@ def open_gradebook(path: Path, course_id: str) -> Iterator[Gradebook]:
     try:
         if not path.exists():
             _create(path)
-        with Gradebook(f"sqlite:///{path}", course_id) as gradebook:
+        with Gradebook(_address(path), course_id) as gradebook:
             yield gradebook
     except DatabaseError as error:
         raise CourseError(f"The gradebook {path} cannot be used: {error.orig}.") from error
+
+
+def _address(path: Path) -> URL:
+    """Not a string, in which a folder's `?` or `%` would be misread."""
+    return URL.create("sqlite", database=str(path))
 
 
 def _create(path: Path) -> None:
     """What nbgrader does, but with no subprocess, and in one step that nothing can interrupt."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     path.parent.mkdir(parents=True, exist_ok=True)
-    engine = create_engine(f"sqlite:///{draft}")
+    engine = create_engine(_address(draft))
     with engine.begin() as connection:
         Base.metadata.create_all(connection)
         MigrationContext.configure(connection).stamp(ScriptDirectory(ALEMBIC_DIR), "head")

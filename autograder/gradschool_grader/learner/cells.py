@@ -35,7 +35,8 @@ def submit(lesson: str) -> None:
         print(f"Nothing was submitted: this folder has no {found.name}.ipynb.")
         return
     saved = read_notebook(path)
-    if any("BEGIN SOLUTION" in cell.source for cell in saved.cells if cell.is_answer):
+    in_workspace = workspace.root in path.parents
+    if not in_workspace and saved.cells == found.master.cells:
         print("Nothing was submitted: this is the master, with the solutions in it.")
         return
 
@@ -60,7 +61,7 @@ def submit(lesson: str) -> None:
         # A run of all cells must not hand in, perhaps after the deadline, without being meant.
         print(f"This was practice. To hand in to your class: gradschool submit {found.name}")
     link = ""
-    if workspace.root in path.parents:  # JupyterLab opens only files under its own folder
+    if in_workspace:  # JupyterLab opens only files under its own folder
         address = quote(Path(os.path.relpath(page, path.parent)).as_posix())
         link = f"[Open your feedback page]({address})"
     show(f"Feedback: {page}", markdown=link)

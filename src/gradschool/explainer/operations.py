@@ -30,6 +30,8 @@ class Operations:
         self.ledger, self.passes = ledger, passes
         self.switch: tuple[How, Site, Spot] | None = None
         """What turned gradients off, while they are off."""
+        self.inference: Spot | None = None
+        """The latest line to enter `inference_mode`."""
         self.stepping = False
         """A stock optimizer is running under watch, because it has a closure."""
         self.escapes = Escapes(ledger)
@@ -105,7 +107,7 @@ class Operations:
 
     def failed(self, call: Call, error: Exception) -> None:
         if "nference tensor" in str(error):
-            raised.on_inference_error(self.ledger, call.cuts, call.site, error)
+            raised.on_inference_error(self.ledger, call, self.inference, error)
         elif call.role is Role.COPY_GRAPH and call.parents:
             nonleaf.report(
                 self.ledger, call.tensors[0], call.site, "copies it as if it were one", error

@@ -169,6 +169,8 @@ class Seams:
     def inference_mode(self, original: Next, context: Any, /) -> Any:
         if context.mode and torch.is_grad_enabled():
             self.guard(self.watcher.turn_off, sys._getframe())
+            operations = self.watcher.operations
+            operations.inference = operations.switch[2] if operations.switch else None
         return original(context)
 
     def scale(self, original: Next, scaler: Any, /, *args: Any, **kwargs: Any) -> Any:

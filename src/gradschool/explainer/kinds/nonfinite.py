@@ -191,7 +191,12 @@ class Chase:
             cause = earlier
         if _family(cause) not in _SINGULAR or _family(cause) == "Pow":
             cause = node
-        return Origin(self.graph.ops[cause], _family(cause), masked)
+        # If NaN was in the data already, this function's own singularity is not to blame.
+        handed_nan = any(
+            not slot.startswith("result") and not tensor.is_sparse and bool(tensor.isnan().any())
+            for slot, tensor, _ in internals.saved_tensors(cause)
+        )
+        return Origin(self.graph.ops[cause], "" if handed_nan else _family(cause), masked)
 
     def arrivals(self, results: Sequence[Any] | None) -> list[tuple[Origin, Tensor]]:
         """The origin of each non-finite gradient that arrived, with the tensor that it is for."""

@@ -5,12 +5,13 @@ import re
 from torch import Tensor
 
 from gradschool.explainer import source
+from gradschool.explainer.calls import Call
 from gradschool.explainer.graph import Graph
 from gradschool.explainer.kinds.cut import stories
 from gradschool.explainer.ledger import Ledger, parameters_of
 from gradschool.explainer.naming import tensor_name
 from gradschool.explainer.pictures import Scene
-from gradschool.explainer.sites import Site
+from gradschool.explainer.sites import Site, Spot
 
 
 def on_backward_error(ledger: Ledger, graph: Graph, error: Exception) -> None:
@@ -87,12 +88,14 @@ def _unused_input(ledger: Ledger, graph: Graph, target: Tensor, error: Exception
     ledger.draft("graph-cut", spot, message, fix, related, error=error, scene=scene)
 
 
-def on_inference_error(ledger: Ledger, cuts: int, site: Site, error: Exception) -> None:
-    if cut := stories.likeliest(cut for cut in ledger.cuts_in(cuts) if cut.how == "no-grad"):
+def on_inference_error(ledger: Ledger, call: Call, entered: Spot | None, error: Exception) -> None:
+    """`entered` is the latest `inference_mode`: one round a frozen model has cut nothing."""
+    cut = stories.likeliest(cut for cut in ledger.cuts_in(call.cuts) if cut.how == "no-grad")
+    if spot := cut.spot if cut else entered:
         message = (
             "Tensors made under this `inference_mode` can never enter a graph, and "
-            f"{site.spot.seen_from(cut.spot)} used one where autograd was recording."
+            f"{call.site.spot.seen_from(spot)} used one where autograd was recording."
         )
         fix = "Use `torch.no_grad()` here, or `.clone()` the result outside the block."
-        related = [site.spot.related("torch raised")]
-        ledger.draft("graph-cut", cut.spot, message, fix, related, error=error)
+        related = [call.site.spot.related("torch raised")]
+        ledger.draft("graph-cut", spot, message, fix, related, error=error)
