@@ -111,7 +111,7 @@ def make_environment() -> None:
 
 
 def pip_install(*arguments: str) -> None:
-    command = [str(PYTHON), "-m", "pip", "install", "--disable-pip-version-check"]
+    command = [str(PYTHON), "-m", "pip", "install", "--disable-pip-version-check", "--no-compile"]
     command += ["-c", CONSTRAINTS.name, *arguments]
     BUSY.touch()
     status = subprocess.call(command, cwd=ROOT, close_fds=False)
@@ -130,18 +130,20 @@ def set_up(extra: str) -> None:
             return
         if read_stamp().get("extra") == "test":
             extra = "test"
-        say("[1/3] Preparing .venv")
+        say("[1/4] Preparing .venv")
         if must_start_over():
             make_environment()
         STAMP.unlink(missing_ok=True)
-        say("[2/3] Installing PyTorch, the largest download")
+        say("[2/4] Installing PyTorch, the largest download")
         # On its own and first, so that no other package can pull in a different torch.
         pins = CONSTRAINTS.read_text("utf-8").splitlines()
         pip_install(next(line for line in pins if line.startswith("torch==")))
-        say("[3/3] Installing JupyterLab, nbgrader and the course")
+        say("[3/4] Installing JupyterLab, nbgrader and the course")
         pip_install("-e", f".[{extra}]")
-        # pip compiles no editable code, and the grader's sandbox cannot write what it compiles.
-        subprocess.run([str(PYTHON), "-m", "compileall", "-q", "src", "autograder"], cwd=ROOT)
+        # pip would compile on one core, and not our own code. The grader's sandbox cannot write.
+        say("[4/4] Compiling them")
+        compile_all = [str(PYTHON), "-W", "ignore", "-m", "compileall", "-qq", "-j0"]
+        subprocess.run([*compile_all, VENV.name, "src", "autograder"], cwd=ROOT)
         stamp = {"root": str(ROOT), "digest": requirements_digest(), "extra": extra}
         STAMP.write_text(json.dumps(stamp), "utf-8")
         say("Set-up is complete.")

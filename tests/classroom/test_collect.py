@@ -91,6 +91,18 @@ def test_folder_of_strangers_inside_a_wrapper(course, tmp_path):
     )
 
 
+def test_namesakes_who_are_not_on_the_roster_are_kept_apart(course, tmp_path):
+    names = ["ngbo_7_1_sums.ipynb", "ngbo_8_2_sums.ipynb"]
+    names += [f"Al Wu_{n}_assignsubmission_file_/sums.ipynb" for n in (5, 6)]
+    download = zipped(tmp_path / "a.zip", dict.fromkeys(names, sums(course)))
+    assert (
+        "two people in this download are called Al Wu"
+        in gradschool("class", "collect", download).out
+    )
+    assert {name.partition("/")[0] for name in filed(course)} == {"ngbo", "8", "al-wu"}
+    assert len(list(course.root.glob("unmatched/*"))) == 1
+
+
 def test_size_limits(course, tmp_path):
     download = zipped(tmp_path / "a.zip", {"s1.ipynb": sums(course), "s2.ipynb": b" " * 3_000_000})
     refusal = gradschool("class", "collect", download, "--max-zip-mb", 2, status=1)

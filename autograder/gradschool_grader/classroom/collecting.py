@@ -154,13 +154,7 @@ def _grouped(
     for item in found:
         student = item.owner.student.id
         names = {item.lesson.name} if item.lesson else own.get(student) or everyone
-        stray = not (item.owner.enrolled or item.is_notebook or len(item.upload.parts) > 1)
-        if (
-            stray
-            and not item.owner.order
-            and not item.owner.student.last_name
-            and student not in own
-        ):
+        if student not in own and _is_stray(item):
             _set_aside(course, item.upload, "it is not a notebook, and names no student", report)
         elif len(names) != 1:
             _set_aside(
@@ -169,6 +163,13 @@ def _grouped(
         else:
             groups[student, next(iter(names))].append(item)
     return groups
+
+
+def _is_stray(item: _Found) -> bool:
+    """A loose file such as `notes.txt`, whose name would otherwise be taken for a student's."""
+    from_an_lms = item.owner.order or item.owner.student.last_name
+    in_a_folder = len(item.upload.parts) > 1
+    return not (item.owner.enrolled or item.is_notebook or from_an_lms or in_a_folder)
 
 
 def _file(

@@ -12,7 +12,7 @@ from gradschool_grader.errors import CourseError
 # lastfirst_[LATE_]userid_attachmentid_original-name
 _CANVAS = re.compile(r"(?P<name>[^_]*)_(?:late_)?(?P<user>\d+)_(?P<order>\d+)_.+", re.I)
 # Full Name_participantid_assignsubmission_file...
-_MOODLE = re.compile(r"(?P<name>.+)_\d+_assignsubmission_\w+")
+_MOODLE = re.compile(r"(?P<name>.+)_(?P<participant>\d+)_assignsubmission_\w+")
 _WRAPPERS = {"submitted", "submissions", "submission"}
 
 
@@ -31,6 +31,8 @@ class Directory:
         self.lesson_names = lesson_names
         self.by_id = {student.id.casefold(): student for student in students}
         self.by_lms_id = {s.lms_user_id: s for s in students if s.lms_user_id}
+        self.participants: dict[tuple[str, ...], str] = {}
+        self.newcomers: dict[str, str] = {}
         self.by_alias: dict[str, set[Student]] = defaultdict(set)
         for s in students:
             names = (s.first_name + s.last_name, s.last_name + s.first_name)
@@ -41,8 +43,14 @@ class Directory:
     def owner(self, parts: Sequence[str]) -> Owner:
         """Raises `CourseError` if the path names nobody, or could name two people."""
         parts = [unicodedata.normalize("NFC", part) for part in parts]
-        for part in parts:
+        for depth, part in enumerate(parts):
             if found := _MOODLE.match(part):
+                download = (*parts[:depth], squash(found["name"]))
+                if (
+                    self.participants.setdefault(download, found["participant"])
+                    != found["participant"]
+                ):
+                    raise CourseError(f"two people in this download are called {found['name']}")
                 return self._moodle(found["name"])
             if found := _CANVAS.fullmatch(part):
                 return self._canvas(found["name"], found["user"], int(found["order"]))
@@ -71,7 +79,11 @@ class Directory:
         student = self.by_lms_id.get(user) or self.by_id.get(user) or self._only(name, user)
         if student is not None:
             return Owner(student, True, order)
-        fresh = _as_id(name) if squash(name) and name.casefold() not in self.by_id else user
+        # A name serves as an id only for the first person who has it.
+        is_free = (
+            name.casefold() not in self.by_id and self.newcomers.setdefault(name, user) == user
+        )
+        fresh = _as_id(name) if squash(name) and is_free else user
         return Owner(Student(fresh, lms_user_id=user), False, order)
 
     def _only(self, alias: str, lms_id: str = "") -> Student | None:
