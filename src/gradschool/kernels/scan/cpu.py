@@ -1,9 +1,13 @@
-"""`linear_scan` on the CPU."""
+"""`linear_scan` on the CPU.
+
+Each step waits for the one before, which leaves the processor idle for most of a multiply-add. So
+the loops take two sequences at a time, `s` and `u`, and the steps of one fill the other's waits.
+"""
 
 import numpy as np
 from torch import Tensor, from_numpy
 
-from gradschool.kernels.cpu_launch import Array, as_array, as_upstream, index, jit, launch
+from gradschool.kernels.cpu_launch import Array, as_array, as_upstream, index, inline, jit, launch
 
 
 def forward(a: Tensor, b: Tensor, h0: Tensor) -> Tensor:
@@ -29,11 +33,12 @@ def backward(
 
 @jit
 def _forward(start: int, stop: int, a: Array, b: Array, h0: Array, h: Array) -> None:
-    for s in range(start, stop):
-        state = h0[s]
+    for first in range(start, stop, 2):
+        s, u = _pair(first, stop)
+        h_s, h_u = h0[s], h0[u]
         for t in range(a.shape[1]):
-            state = a[s, t] * state + b[s, t]
-            h[s, t] = state
+            h_s = h[s, t] = a[s, t] * h_s + b[s, t]
+            h_u = h[u, t] = a[u, t] * h_u + b[u, t]
 
 
 @jit
@@ -49,14 +54,26 @@ def _backward(
     grad_h0: Array,
 ) -> None:
     last = a.shape[1] - 1
-    for s in range(start, stop):
-        upstream = grad[min(s, len(grad) - 1)]
-        g = grad_b[s, last] = upstream[last]
-        for t in range(last - 1, -1, -1):
-            g = grad_b[s, index(t)] = upstream[index(t)] + a[s, index(t + 1)] * g
-        grad_h0[s] = g * a[s, 0]
-        # No step of this waits for another, so in a loop of its own it gets SIMD.
-        if len(grad_a):
-            grad_a[s, 0] = g * h0[s]
-            for t in range(last):
-                grad_a[s, t + 1] = grad_b[s, t + 1] * h[s, t]
+    for first in range(start, stop, 2):
+        s, u = _pair(first, stop)
+        # An expanded upstream gradient arrives as the one row that all the sequences share.
+        grad_s, grad_u = grad[s % index(len(grad))], grad[u % index(len(grad))]
+        g_s = grad_b[s, last] = grad_s[last]
+        g_u = grad_b[u, last] = grad_u[last]
+        for step in range(last, 0, -1):
+            t, later = index(step - 1), index(step)
+            g_s = grad_b[s, t] = grad_s[t] + a[s, later] * g_s
+            g_u = grad_b[u, t] = grad_u[t] + a[u, later] * g_u
+        for row in range(first, min(first + 2, stop)):
+            grad_h0[row] = grad_b[row, 0] * a[row, 0]
+            # No step of this waits for another, so in a loop of its own it gets SIMD.
+            if len(grad_a):
+                grad_a[row, 0] = grad_b[row, 0] * h0[row]
+                for k in range(last):
+                    grad_a[row, k + 1] = grad_b[row, k + 1] * h[row, k]
+
+
+@inline
+def _pair(first: int, stop: int) -> tuple[np.uintp, np.uintp]:
+    """A sequence and the next. The odd one out is paired with itself, and computed twice."""
+    return index(first), index(min(first + 1, stop - 1))
