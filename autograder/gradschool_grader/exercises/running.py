@@ -16,7 +16,7 @@ from gradschool_grader.exercises import torch_state
 from gradschool_grader.exercises.attempt import Attempt, NotAttempted, code_objects, current
 from gradschool_grader.exercises.exercise import Exercise
 from gradschool_grader.exercises.failure import Failure, describe_error, is_stub
-from gradschool_grader.lessons.catalog import is_released_answer
+from gradschool_grader.lessons.catalog import is_still_the_starter
 
 _LEFT_CHANGED = (
     "These settings hold for the whole process, so they would change every later result. "
@@ -101,4 +101,4 @@ def _in_progress(attempt: Attempt, seed: int) -> Iterator[None]:
 def _untouched(exercise: Exercise, attempt: Attempt) -> bool:
     """Whether the answer is still the faulty code that the learner was given to repair."""
     cells = ["".join(linecache.getlines(file)) for file in attempt.files]
-    return bool(cells) and all(is_released_answer(exercise.number, cell) for cell in cells)
+    return bool(cells) and all(is_still_the_starter(exercise.number, cell) for cell in cells)

@@ -138,7 +138,7 @@ def is_untouched(master_cell: Cell, source: str) -> bool:
     return same_code(source, "") or same_code(source, released_code(master_cell))
 
 
-def is_released_answer(number: str, source: str) -> bool:
+def is_still_the_starter(number: str, source: str) -> bool:
     """`is_untouched`, for an exercise of the course that is known by its number."""
     return bool(source.strip()) and any(
         is_untouched(answer, source)
